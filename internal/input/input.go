@@ -1,0 +1,86 @@
+// Package input is the one place where users' files become text and tables:
+// decompression, byte order marks, size limits, CSV headers and dates.
+package input
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/dustin/go-humanize"
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// ErrTooLarge is wrapped by the error for input past its size limit.
+var ErrTooLarge = errors.New("input too large")
+
+// maxZstdWindow bounds the memory that a zstd frame can demand.
+const maxZstdWindow = 128 << 20
+
+var (
+	gzipMagic = []byte{0x1f, 0x8b}
+	zstdMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
+)
+
+// Text returns r, which may be gzip or zstd, as UTF-8 without a byte order
+// mark. Reading fails with ErrTooLarge past limit decompressed bytes.
+func Text(r io.Reader, limit int64) (io.Reader, error) {
+	buffered := bufio.NewReader(r)
+	magic, _ := buffered.Peek(len(zstdMagic)) // a read error comes back on the next read
+	var plain io.Reader = buffered
+	var err error
+	switch {
+	case bytes.HasPrefix(magic, gzipMagic):
+		plain, err = gzip.NewReader(buffered)
+	case bytes.HasPrefix(magic, zstdMagic):
+		// With a concurrency of 1 the decoder starts no goroutine and needs no Close.
+		plain, err = zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("decompressing: %w", err)
+	}
+	return transform.NewReader(&limited{r: plain, limit: limit}, unicode.BOMOverride(transform.Nop)), nil
+}
+
+// ReadAll returns all of Text(r, limit).
+func ReadAll(r io.Reader, limit int64) ([]byte, error) {
+	text, err := Text(r, limit)
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(text)
+}
+
+// File calls read on the opened file and puts the path in front of its error.
+func File[T any](path string, read func(io.Reader) (T, error)) (T, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		var zero T
+		return zero, err
+	}
+	defer f.Close()
+	value, err := read(f)
+	if err != nil {
+		err = fmt.Errorf("%s: %w", path, err)
+	}
+	return value, err
+}
+
+type limited struct {
+	r           io.Reader
+	read, limit int64
+}
+
+func (l *limited) Read(p []byte) (int, error) {
+	n, err := l.r.Read(p)
+	if l.read += int64(n); l.read > l.limit {
+		return 0, fmt.Errorf("%w: the limit is %s", ErrTooLarge, humanize.IBytes(uint64(l.limit)))
+	}
+	return n, err
+}

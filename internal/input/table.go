@@ -1,0 +1,198 @@
+package input
+
+import (
+	"bufio"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/araddon/dateparse"
+)
+
+// maxPreamble is how many lines may stand above a table's header.
+const maxPreamble = 20
+
+// ErrNoHeader is wrapped by NewTable's error when no line names the required columns.
+var ErrNoHeader = errors.New("no header")
+
+// A Table reads delimited text by column name. Names match whatever their
+// letter case, spaces and punctuation. The first error sticks: the accessors
+// then return zero, Next returns false, and Err gives it with its line.
+type Table struct {
+	csv     *csv.Reader
+	columns map[string]int
+	above   int // lines that csv did not see
+	row     []string
+	err     error
+}
+
+// NewTable starts at the first line of text that, split at commas, semicolons,
+// tabs or bars, names every required column. A column's name may list
+// alternatives, as in "timestamp|time", here and in the accessors.
+func NewTable(text io.Reader, required ...string) (*Table, error) {
+	lines := bufio.NewReaderSize(text, 64<<10)
+	for n := 1; n <= maxPreamble+1; n++ {
+		line, err := lines.ReadSlice('\n')
+		if err != nil && err != io.EOF && err != bufio.ErrBufferFull {
+			return nil, err
+		}
+		var best *Table
+		for _, comma := range ",;\t|" {
+			t := &Table{columns: headerColumns(string(line), comma), above: n}
+			if t.hasAll(required) && (best == nil || len(t.columns) > len(best.columns)) {
+				t.csv, best = newCSV(lines, comma), t
+			}
+		}
+		if best != nil {
+			return best, nil
+		}
+	}
+	return nil, fmt.Errorf("line 1: %w: expected the columns %s", ErrNoHeader, strings.Join(required, ", "))
+}
+
+// NewBareTable reads text that has no header, naming its columns in order.
+func NewBareTable(text io.Reader, comma rune, columns ...string) *Table {
+	return &Table{csv: newCSV(text, comma), columns: indexColumns(columns)}
+}
+
+func newCSV(text io.Reader, comma rune) *csv.Reader {
+	r := csv.NewReader(text)
+	r.Comma, r.FieldsPerRecord, r.ReuseRecord, r.TrimLeadingSpace = comma, -1, true, comma != '\t'
+	return r
+}
+
+func headerColumns(line string, comma rune) map[string]int {
+	names, _ := newCSV(strings.NewReader(line), comma).Read() // a line that does not parse is no header
+	return indexColumns(names)
+}
+
+func indexColumns(names []string) map[string]int {
+	columns := make(map[string]int, len(names))
+	for i, name := range names {
+		columns[fold(name)] = i
+	}
+	return columns
+}
+
+func fold(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, name)
+}
+
+func (t *Table) hasAll(names []string) bool {
+	for _, name := range names {
+		if !t.Column(name).Exists() {
+			return false
+		}
+	}
+	return true
+}
+
+// A Column is a place in each row of a Table.
+type Column struct {
+	name  string
+	index int
+}
+
+// Exists reports whether the table has the column.
+func (c Column) Exists() bool { return c.index >= 0 }
+
+// Column looks a column up by name.
+func (t *Table) Column(name string) Column {
+	for alternative := range strings.SplitSeq(name, "|") {
+		if i, ok := t.columns[fold(alternative)]; ok {
+			return Column{alternative, i}
+		}
+	}
+	return Column{name, -1}
+}
+
+// Next moves to the next row that is not blank.
+func (t *Table) Next() bool {
+	for t.err == nil {
+		row, err := t.csv.Read()
+		if parseErr, ok := errors.AsType[*csv.ParseError](err); ok {
+			err = fmt.Errorf("line %d: %w", t.above+parseErr.Line, parseErr.Err)
+		}
+		if err != nil {
+			t.err = err
+			break
+		}
+		for _, cell := range row {
+			if strings.TrimSpace(cell) != "" {
+				t.row = row
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Line is the line on which the current row starts.
+func (t *Table) Line() int {
+	line, _ := t.csv.FieldPos(0)
+	return t.above + line
+}
+
+// Failf stops the table with an error about the current row, unless it has one already.
+func (t *Table) Failf(format string, args ...any) {
+	if t.err == nil {
+		t.err = fmt.Errorf("line %d: %w", t.Line(), fmt.Errorf(format, args...))
+	}
+}
+
+// Err returns what stopped the table, or nil at its end.
+func (t *Table) Err() error {
+	if t.err == io.EOF {
+		return nil
+	}
+	return t.err
+}
+
+// String returns a cell without surrounding space, or "" if the row lacks it.
+func (t *Table) String(c Column) string {
+	if !c.Exists() || c.index >= len(t.row) {
+		return ""
+	}
+	return strings.TrimSpace(t.row[c.index])
+}
+
+// Float returns a cell that must hold a finite number.
+func (t *Table) Float(c Column) float64 {
+	x, err := strconv.ParseFloat(t.String(c), 64)
+	if err != nil || math.IsNaN(x) || math.IsInf(x, 0) {
+		t.Failf("%s: %.40q is not a number (use a decimal point, and no unit or thousands separator)", c.name, t.String(c))
+		return 0
+	}
+	return x
+}
+
+// Time returns a cell that must hold a time.
+func (t *Table) Time(c Column) time.Time {
+	when, err := ParseTime(t.String(c))
+	if err != nil {
+		t.Failf("%s: %w", c.name, err)
+	}
+	return when
+}
+
+// ParseTime reads any unambiguous spelling of a time, as UTC unless it names a zone.
+func ParseTime(s string) (time.Time, error) {
+	when, err := dateparse.ParseStrict(s)
+	if errors.Is(err, dateparse.ErrAmbiguousMMDD) {
+		return time.Time{}, fmt.Errorf("%.40q may be day-first or month-first; write dates as 2006-01-02", s)
+	} else if err != nil {
+		return time.Time{}, fmt.Errorf("%.40q is not a time such as 2006-01-02T15:04:05Z", s)
+	}
+	return when.UTC(), nil
+}
