@@ -1,0 +1,103 @@
+// Package link is the controller's end of its conversation with agents through a bucket.
+package link
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"gocloud.dev/blob"
+	_ "gocloud.dev/blob/fileblob" // a folder is the default bucket
+	"gocloud.dev/gcerrors"
+
+	"github.com/tenure/tenure/internal/format"
+	"github.com/tenure/tenure/internal/wire"
+)
+
+// BucketURL returns location if it is a URL. Otherwise it makes that folder and returns its URL.
+func BucketURL(location string) (string, error) {
+	if strings.Contains(location, "://") {
+		return location, nil
+	}
+	dir, err := filepath.Abs(location)
+	if err != nil {
+		return "", err
+	}
+	// Writing beside the target keeps the final rename atomic when the
+	// temporary folder is on another file system.
+	u := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(dir), "/"), RawQuery: "metadata=skip&no_tmp_dir=true"}
+	return u.String(), os.MkdirAll(dir, 0o700)
+}
+
+// WriteControl replaces an instance's orders.
+func WriteControl(ctx context.Context, bucket *blob.Bucket, instancePrefix string, control wire.Control) error {
+	control.Format = wire.Format
+	data, err := json.Marshal(control)
+	if err != nil {
+		return err
+	}
+	return bucket.WriteAll(ctx, wire.ControlKey(instancePrefix), data, &blob.WriterOptions{ContentType: "application/json"})
+}
+
+// ReadStatus returns an instance's latest heartbeat, which has Beat 0 if there is none yet.
+func ReadStatus(ctx context.Context, bucket *blob.Bucket, instancePrefix string) (wire.Status, error) {
+	key := wire.StatusKey(instancePrefix)
+	data, err := bucket.ReadAll(ctx, key)
+	if gcerrors.Code(err) == gcerrors.NotFound {
+		return wire.Status{}, nil
+	} else if err != nil {
+		return wire.Status{}, err
+	}
+	var status wire.Status
+	if err := json.Unmarshal(data, &status); err != nil {
+		return wire.Status{}, fmt.Errorf("%s: %w", key, err)
+	}
+	return status, format.Check(key, status.Format, wire.Format)
+}
+
+// CopyLog writes to w the pieces of an attempt's log whose keys come after
+// the given one, and returns the key from which to go on.
+func CopyLog(ctx context.Context, bucket *blob.Bucket, attemptPrefix, after string, w io.Writer) (string, error) {
+	err := each(ctx, bucket, wire.LogPrefix(attemptPrefix), func(key string) error {
+		// A folder bucket lists the temporary files of unfinished writes.
+		if key <= after || strings.HasSuffix(key, ".tmp") {
+			return nil
+		}
+		if err := bucket.Download(ctx, key, w, nil); err != nil {
+			return err
+		}
+		after = key
+		return nil
+	})
+	return after, err
+}
+
+// DeleteAll removes every object under prefix.
+func DeleteAll(ctx context.Context, bucket *blob.Bucket, prefix string) error {
+	return each(ctx, bucket, prefix, func(key string) error {
+		if err := bucket.Delete(ctx, key); gcerrors.Code(err) != gcerrors.NotFound {
+			return err
+		}
+		return nil
+	})
+}
+
+func each(ctx context.Context, bucket *blob.Bucket, prefix string, visit func(key string) error) error {
+	objects := bucket.List(&blob.ListOptions{Prefix: prefix})
+	for {
+		object, err := objects.Next(ctx)
+		if err == io.EOF {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := visit(object.Key); err != nil {
+			return err
+		}
+	}
+}
