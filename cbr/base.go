@@ -1,0 +1,193 @@
+package cbr
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Options configure a Base.
+type Options[C any] struct {
+	// Key joins the attributes that must match. Only cases with the query's key
+	// are retrieved, and an index finds them.
+	Key func(C) string
+	// Time and HalfLife make a case count half as much for each HalfLife of its age.
+	Time     func(C) time.Time
+	HalfLife time.Duration
+}
+
+// A Base holds cases. It is safe for concurrent use, and a retrieval does not hold up Retain.
+type Base[C any] struct {
+	similarity Similarity[C]
+	measure    *Measure[C] // similarity, if it is one
+	opts       Options[C]
+
+	mu      sync.RWMutex
+	shelves map[string]shelf[C]
+	count   int
+}
+
+// A shelf is the cases of one key. It only grows, so a copy of it stays valid.
+type shelf[C any] struct {
+	cases   []C
+	columns [][]float64 // by attribute; nil for those that are not numbers
+}
+
+// New returns an empty Base.
+func New[C any](similarity Similarity[C], opts Options[C]) (*Base[C], error) {
+	if similarity == nil || opts.HalfLife < 0 || opts.HalfLife > 0 && opts.Time == nil {
+		return nil, fmt.Errorf("%w: a base needs a similarity, and a half-life needs Time", ErrInvalid)
+	}
+	measure, _ := similarity.(*Measure[C])
+	if opts.Key == nil {
+		opts.Key = func(C) string { return "" }
+	}
+	return &Base[C]{similarity: similarity, measure: measure, opts: opts, shelves: map[string]shelf[C]{}}, nil
+}
+
+// Len returns the number of cases.
+func (b *Base[C]) Len() int {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return b.count
+}
+
+// Retain adds cases, which must not be changed afterwards.
+func (b *Base[C]) Retain(cases ...C) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, c := range cases {
+		key := b.opts.Key(c)
+		s := b.shelves[key]
+		s.cases = append(s.cases, c)
+		if b.measure != nil {
+			if s.columns == nil {
+				s.columns = make([][]float64, len(b.measure.attributes))
+			}
+			for i, a := range b.measure.attributes {
+				if a.number != nil {
+					s.columns[i] = append(s.columns[i], a.number(c))
+				}
+			}
+		}
+		b.shelves[key] = s
+	}
+	b.count += len(cases)
+}
+
+// RetrieveOptions narrow a retrieval. The zero value returns every case that scores above 0.
+type RetrieveOptions struct {
+	// Limit is the most cases to return; 0 is no limit.
+	Limit int
+	// Threshold is the least score to return.
+	Threshold float64
+	// Now is the time at which cases' ages are taken. If it is zero, or earlier than a case, age does not count.
+	Now time.Time
+}
+
+// A Match is a retrieved case.
+type Match[C any] struct {
+	Case       C
+	Similarity float64
+	// Score is Similarity times the weight for recency.
+	Score float64
+}
+
+type candidate struct {
+	index             int
+	similarity, score float64
+}
+
+// blockSize is how many cases are scored together; their scores stay in the processor's cache.
+const blockSize = 512
+
+// Retrieve returns the cases most like query, best first. Of equal scores the one retained first comes first.
+func (b *Base[C]) Retrieve(query C, opts RetrieveOptions) []Match[C] {
+	key := b.opts.Key(query)
+	b.mu.RLock()
+	s := b.shelves[key]
+	s.columns = slices.Clone(s.columns)
+	b.mu.RUnlock()
+
+	var best []candidate
+	floor := 0.0 // a later case must beat this
+	buffer := make([]float64, 2*blockSize)
+	for start := 0; start < len(s.cases); start += blockSize {
+		similarities := buffer[:min(blockSize, len(s.cases)-start)]
+		b.compareBlock(query, s, start, similarities, buffer[blockSize:])
+		for i, similarity := range similarities {
+			if similarity <= floor || similarity < opts.Threshold {
+				continue
+			}
+			if score := similarity * b.recency(s.cases[start+i], opts.Now); score > floor && score >= opts.Threshold {
+				best = append(best, candidate{start + i, similarity, score})
+			}
+		}
+		if opts.Limit > 0 && len(best)/2 >= opts.Limit {
+			best = top(best, opts.Limit)
+			floor = best[len(best)-1].score
+		}
+	}
+	best = top(best, opts.Limit)
+	matches := make([]Match[C], len(best))
+	for i, c := range best {
+		matches[i] = Match[C]{s.cases[c.index], c.similarity, c.score}
+	}
+	return matches
+}
+
+func top(candidates []candidate, limit int) []candidate {
+	slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Or(cmp.Compare(b.score, a.score), a.index-b.index) })
+	if limit > 0 && limit < len(candidates) {
+		return candidates[:limit]
+	}
+	return candidates
+}
+
+func (b *Base[C]) recency(c C, now time.Time) float64 {
+	if b.opts.HalfLife == 0 || now.IsZero() {
+		return 1
+	}
+	return Recency(now.Sub(b.opts.Time(c)), b.opts.HalfLife)
+}
+
+// Recency is the weight of a case of the given age: 1 at first, and half as much after each halfLife.
+func Recency(age, halfLife time.Duration) float64 {
+	if age <= 0 || halfLife <= 0 {
+		return 1
+	}
+	return math.Exp2(-float64(age) / float64(halfLife))
+}
+
+// compareBlock fills scores with the similarities of the cases from start on.
+func (b *Base[C]) compareBlock(query C, s shelf[C], start int, scores, locals []float64) {
+	cases, m := s.cases[start:start+len(scores)], b.measure
+	if m == nil {
+		for i, c := range cases {
+			scores[i] = unit(b.similarity.Compare(query, c))
+		}
+		return
+	}
+	locals = locals[:len(scores)]
+	neutral, scale := m.neutral(), m.scale()
+	for i := range scores {
+		scores[i] = neutral
+	}
+	for column, a := range m.attributes {
+		if a.number != nil {
+			copy(locals, s.columns[column][start:])
+			a.kernel.compareAll(a.number(query), locals)
+		} else {
+			for i, c := range cases {
+				locals[i] = a.compare(query, c)
+			}
+		}
+		m.fold(scores, locals, a.weight)
+	}
+	for i := range scores {
+		scores[i] /= scale
+	}
+}
