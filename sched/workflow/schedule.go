@@ -1,0 +1,82 @@
+package workflow
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+)
+
+// A Scheduler decides where and when each task runs.
+type Scheduler interface {
+	// Schedule places replicas[i] copies of task i, each on a different
+	// processor, or one on every processor if there are too few. With nil
+	// replicas each task has one copy.
+	Schedule(ctx context.Context, g *Graph, p Platform, replicas []int) (Schedule, error)
+}
+
+// A Slot is one copy of a task on a processor. Times count from the start of the workflow.
+type Slot struct {
+	Task, Processor int
+	Start, End      time.Duration
+}
+
+// A Schedule is a plan for a run without failures.
+type Schedule struct {
+	// Slots are in order of their start.
+	Slots []Slot
+	// Makespan is the time by which one copy of every task has ended.
+	Makespan time.Duration
+}
+
+func newSchedule(placed []placement) (Schedule, error) {
+	s := Schedule{Slots: make([]Slot, len(placed))}
+	for i, p := range placed {
+		end, err := toDuration(p.end)
+		if err != nil {
+			return Schedule{}, err
+		}
+		s.Slots[i] = Slot{p.task, p.processor, time.Duration(p.start), end}
+	}
+	// Stable, so that tasks without work stay behind their parents.
+	slices.SortStableFunc(s.Slots, compareSlots)
+	s.Makespan = makespan(s.Slots)
+	return s, nil
+}
+
+func compareSlots(a, b Slot) int {
+	return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.End, b.End))
+}
+
+func makespan(slots []Slot) time.Duration {
+	firstEnd := make(map[int]time.Duration, len(slots))
+	for _, slot := range slots {
+		if end, seen := firstEnd[slot.Task]; !seen || slot.End < end {
+			firstEnd[slot.Task] = slot.End
+		}
+	}
+	var last time.Duration
+	for _, end := range firstEnd {
+		last = max(last, end)
+	}
+	return last
+}
+
+func (m *model) checkReplicas(replicas []int) error {
+	if replicas != nil && len(replicas) != m.Len() {
+		return invalid("%d replica counts for %d tasks", len(replicas), m.Len())
+	}
+	for task, n := range replicas {
+		if n < 1 {
+			return invalid("task %q has %d replicas; the count includes the task itself", m.tasks[task].ID, n)
+		}
+	}
+	return nil
+}
+
+func (m *model) copies(replicas []int, task int) int {
+	if replicas == nil {
+		return 1
+	}
+	return min(replicas[task], len(m.speed))
+}
