@@ -84,3 +84,25 @@ func (l *limited) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+// maxRecord bounds one row of a Table and one value of a JSON, so that a
+// stream's memory does not depend on its size limit.
+const maxRecord = 1 << 20
+
+// records feeds a streaming decoder, counting lines and refusing a record past maxRecord.
+type records struct {
+	r                 io.Reader
+	pending, newlines int
+}
+
+func (r *records) startRecord() { r.pending = 0 }
+
+func (r *records) Read(p []byte) (int, error) {
+	if r.pending > maxRecord {
+		return 0, fmt.Errorf("%w: one record is longer than %s", ErrTooLarge, humanize.IBytes(maxRecord))
+	}
+	n, err := r.r.Read(p)
+	r.pending += n
+	r.newlines += bytes.Count(p[:n], []byte{'\n'})
+	return n, err
+}

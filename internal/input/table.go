@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -25,6 +26,7 @@ var ErrNoHeader = errors.New("no header")
 // letter case, spaces and punctuation. The first error sticks: the accessors
 // then return zero, Next returns false, and Err gives it with its line.
 type Table struct {
+	source  records
 	csv     *csv.Reader
 	columns map[string]int
 	above   int // lines that csv did not see
@@ -46,7 +48,7 @@ func NewTable(text io.Reader, required ...string) (*Table, error) {
 		for _, comma := range ",;\t|" {
 			t := &Table{columns: headerColumns(string(line), comma), above: n}
 			if t.hasAll(required) && (best == nil || len(t.columns) > len(best.columns)) {
-				t.csv, best = newCSV(lines, comma), t
+				best = t.from(lines, comma)
 			}
 		}
 		if best != nil {
@@ -58,7 +60,13 @@ func NewTable(text io.Reader, required ...string) (*Table, error) {
 
 // NewBareTable reads text that has no header, naming its columns in order.
 func NewBareTable(text io.Reader, comma rune, columns ...string) *Table {
-	return &Table{csv: newCSV(text, comma), columns: indexColumns(columns)}
+	return (&Table{columns: indexColumns(columns)}).from(text, comma)
+}
+
+func (t *Table) from(text io.Reader, comma rune) *Table {
+	t.source.r = text
+	t.csv = newCSV(&t.source, comma)
+	return t
 }
 
 func newCSV(text io.Reader, comma rune) *csv.Reader {
@@ -119,10 +127,13 @@ func (t *Table) Column(name string) Column {
 
 // Next moves to the next row that is not blank.
 func (t *Table) Next() bool {
+	t.source.startRecord()
 	for t.err == nil {
 		row, err := t.csv.Read()
 		if parseErr, ok := errors.AsType[*csv.ParseError](err); ok {
 			err = fmt.Errorf("line %d: %w", t.above+parseErr.Line, parseErr.Err)
+		} else if err != nil && err != io.EOF {
+			err = fmt.Errorf("line %d: %w", t.above+t.source.newlines+1, err)
 		}
 		if err != nil {
 			t.err = err
@@ -167,9 +178,19 @@ func (t *Table) String(c Column) string {
 	return strings.TrimSpace(t.row[c.index])
 }
 
-// Float returns a cell that must hold a finite number.
+// Width is the number of cells in the current row.
+func (t *Table) Width() int { return len(t.row) }
+
+// thousands matches a number whose comma may be either kind of separator.
+var thousands = regexp.MustCompile(`^[-+]?[1-9]\d{0,2},\d{3}$`)
+
+// Float returns a cell that must hold a finite number, with a decimal point or comma.
 func (t *Table) Float(c Column) float64 {
-	x, err := strconv.ParseFloat(t.String(c), 64)
+	cell := t.String(c)
+	if strings.Contains(cell, ",") && !thousands.MatchString(cell) {
+		cell = strings.Replace(cell, ",", ".", 1)
+	}
+	x, err := strconv.ParseFloat(cell, 64)
 	if err != nil || math.IsNaN(x) || math.IsInf(x, 0) {
 		t.Failf("%s: %.40q is not a number (use a decimal point, and no unit or thousands separator)", c.name, t.String(c))
 		return 0
@@ -188,6 +209,10 @@ func (t *Table) Time(c Column) time.Time {
 
 // ParseTime reads any unambiguous spelling of a time, as UTC unless it names a zone.
 func ParseTime(s string) (time.Time, error) {
+	// Nearly every large file has RFC 3339, which the standard library reads ten times faster.
+	if when, err := time.Parse(time.RFC3339, strings.Replace(s, " ", "T", 1)); err == nil {
+		return when.UTC(), nil
+	}
 	when, err := dateparse.ParseStrict(s)
 	if errors.Is(err, dateparse.ErrAmbiguousMMDD) {
 		return time.Time{}, fmt.Errorf("%.40q may be day-first or month-first; write dates as 2006-01-02", s)

@@ -1,0 +1,196 @@
+package trace
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tenure/tenure/internal/input"
+	"github.com/tenure/tenure/spot"
+)
+
+// Times outside these years are mistakes, and would overflow a sample.
+var (
+	earliest = time.Unix(0, 0)
+	latest   = time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)
+)
+
+var errTooManyMarkets = fmt.Errorf("%w: more than %d markets", input.ErrTooLarge, maxMarkets)
+
+// A sample is a price or a count. It has half the size of a spot.PricePoint,
+// and no pointer for the garbage collector to follow.
+type sample struct {
+	unixNano int64
+	value    float64
+}
+
+// A series is one market's records in the order of the file.
+type series struct {
+	market         spot.Market
+	prices, counts []sample
+	lifetimes      []spot.Lifetime
+	end            time.Time
+}
+
+// A collector checks records and sorts them into markets.
+type collector struct {
+	opts      Options
+	fromName  spot.Market
+	asWritten map[spot.Market]*series // spares each record the defaults and case folding
+	byMarket  map[spot.Market]*series
+	all       []*series
+	records   int
+}
+
+func newCollector(opts Options, fromName spot.Market) *collector {
+	return &collector{opts: opts, fromName: fromName,
+		asWritten: map[spot.Market]*series{}, byMarket: map[spot.Market]*series{}}
+}
+
+func (c *collector) series(written spot.Market) (*series, error) {
+	if s := c.asWritten[written]; s != nil {
+		return s, nil
+	}
+	if len(c.asWritten) == maxMarkets {
+		return nil, errTooManyMarkets
+	}
+	written = mapMarket(written, strings.Clone) // do not keep the whole row alive
+	m, given := written, c.opts.Market
+	m.Zone = cmp.Or(m.Zone, given.Zone, c.fromName.Zone)
+	m.Type = cmp.Or(m.Type, given.Type, c.fromName.Type)
+	m.OS = cmp.Or(m.OS, given.OS)
+	m.Provider = cmp.Or(m.Provider, given.Provider, providerOf(m.Zone))
+	s := c.byMarket[foldMarket(m)]
+	if s == nil {
+		s = &series{market: m}
+		c.byMarket[foldMarket(m)], c.all = s, append(c.all, s)
+	}
+	c.asWritten[written] = s
+	return s, nil
+}
+
+// separate returns a series that no other records join.
+func (c *collector) separate() (*series, error) {
+	if len(c.all) >= maxMarkets {
+		return nil, errTooManyMarkets
+	}
+	c.all = append(c.all, &series{})
+	return c.all[len(c.all)-1], nil
+}
+
+func (c *collector) count() error {
+	if c.records++; c.records > c.opts.MaxRecords {
+		return fmt.Errorf("%w: more than %d records", input.ErrTooLarge, c.opts.MaxRecords)
+	}
+	return nil
+}
+
+// admit counts a record that tells of s until when.
+func (c *collector) admit(s *series, when time.Time) error {
+	if err := checkTime(when); err != nil {
+		return err
+	}
+	if when.After(s.end) {
+		s.end = when
+	}
+	return c.count()
+}
+
+func checkTime(when time.Time) error {
+	if when.Before(earliest) || when.After(latest) {
+		return fmt.Errorf("the time %s is missing or not between 1970 and 2200", when.Format(time.RFC3339))
+	}
+	return nil
+}
+
+func (c *collector) addPrice(s *series, when time.Time, price float64) error {
+	if !(price >= 0) || math.IsInf(price, 0) {
+		return fmt.Errorf("the price %v is negative or not finite", price)
+	}
+	s.prices = append(s.prices, sample{when.UnixNano(), price})
+	return c.admit(s, when)
+}
+
+func (c *collector) addCount(s *series, when time.Time, count float64) error {
+	if err := checkCount(count); err != nil {
+		return err
+	}
+	s.counts = append(s.counts, sample{when.UnixNano(), count})
+	return c.admit(s, when)
+}
+
+func checkCount(count float64) error {
+	if count < 0 || count > math.MaxInt32 || count != math.Trunc(count) {
+		return fmt.Errorf("%v is not a number of instances", count)
+	}
+	return nil
+}
+
+func (c *collector) addLifetime(s *series, life spot.Lifetime) error {
+	if life.Duration < 0 {
+		return fmt.Errorf("the lifetime %v is negative", life.Duration)
+	}
+	if err := checkTime(life.Start); err != nil {
+		return err
+	}
+	life.Start = life.Start.UTC()
+	s.lifetimes = append(s.lifetimes, life)
+	return c.admit(s, life.Start.Add(life.Duration))
+}
+
+// histories empties the collector as it goes, so that both forms of a large file are never held whole.
+func (c *collector) histories() []spot.History {
+	var all []spot.History
+	for _, s := range c.all {
+		all = append(all, s.history())
+		*s = series{}
+	}
+	slices.SortStableFunc(all, compareHistories)
+	return all
+}
+
+func (s *series) history() spot.History {
+	slices.SortStableFunc(s.lifetimes, compareLifetimes)
+	return spot.History{
+		Market: s.market,
+		Prices: points(s.prices, func(t time.Time, v float64) spot.PricePoint { return spot.PricePoint{Time: t, Price: v} }),
+		Availability: points(s.counts, func(t time.Time, v float64) spot.AvailabilityPoint {
+			return spot.AvailabilityPoint{Time: t, Count: int(v)}
+		}),
+		Lifetimes: s.lifetimes,
+		End:       s.end.UTC(),
+	}
+}
+
+// points sorts samples and keeps the last of each instant.
+func points[P any](samples []sample, point func(time.Time, float64) P) []P {
+	if len(samples) == 0 {
+		return nil
+	}
+	if samples[0].unixNano > samples[len(samples)-1].unixNano {
+		slices.Reverse(samples) // newest first, as AWS lists them
+	}
+	byTime := func(a, b sample) int { return cmp.Compare(a.unixNano, b.unixNano) }
+	if !slices.IsSortedFunc(samples, byTime) {
+		slices.SortStableFunc(samples, byTime)
+	}
+	result := make([]P, 0, len(samples))
+	for i, s := range samples {
+		if i+1 == len(samples) || samples[i+1].unixNano != s.unixNano {
+			result = append(result, point(time.Unix(0, s.unixNano).UTC(), s.value))
+		}
+	}
+	return result
+}
+
+// seconds converts a number from a file, which may be far out of range.
+func seconds(s float64) (time.Duration, error) {
+	const century = 100 * 365 * 24 * 3600
+	if !(s >= 0 && s <= century) {
+		return 0, fmt.Errorf("%v seconds is negative or more than a century", s)
+	}
+	return time.Duration(math.Round(s*1e6)) * time.Microsecond, nil
+}

@@ -1,0 +1,118 @@
+package trace
+
+import (
+	"bytes"
+	"io"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/tenure/tenure/internal/input"
+	"github.com/tenure/tenure/spot"
+)
+
+// Formats without a header are known by their first row. In each pattern _
+// stands for a separator, the first of which is captured.
+var headerlessFormats = []struct {
+	firstRow *regexp.Regexp
+	columns  string
+	read     func(*input.Table, *collector) error
+}{
+	{rowPattern(`SpotPriceHistory(_)F_F_F_F_N_F`), "tag zone id type os price time", readAWSText},
+	{rowPattern(`SpotPriceHistory(_)F_F_F_N_F`), "tag zone type os price time", readAWSText},
+	{rowPattern(`F(_)F_F_F_N_F`), "zone id type os price time", readPrices},
+	{rowPattern(`F(_)F_F_N_F`), "zone type os price time", readPrices},
+	{rowPattern(`N(_)(?:add|remove)_F`), "offset action node", readMembership},
+}
+
+// rowPattern expands F to any field and N to a number, each perhaps in quotes.
+func rowPattern(shape string) *regexp.Regexp {
+	expand := strings.NewReplacer("(_)", `"?([,;\t|]) *"?`, "_", `"?[,;\t|] *"?`, "F", `[^,;\t|]+`, "N", `\d+(?:[.,]\d+)? *`)
+	return regexp.MustCompile(`(?i)^ *"?` + expand.Replace(shape) + `[,;\t|\s]*$`)
+}
+
+// title matches a line with at most one cell, which cannot be a damaged record.
+var title = regexp.MustCompile(`^[^,;\t|]*[,;\t|\s]*$`)
+
+func readHeaderless(text io.Reader, head []byte, c *collector) (found bool, err error) {
+	above, lines := 0, 0
+	for line := range bytes.Lines(head) {
+		if title.Match(line) {
+			above, lines = above+len(line), lines+1
+			continue
+		}
+		for _, format := range headerlessFormats {
+			match := format.firstRow.FindSubmatch(line)
+			if match == nil {
+				continue
+			}
+			comma := rune(match[1][0])
+			if _, err := io.CopyN(io.Discard, text, int64(above)); err != nil {
+				return true, err
+			}
+			// Empty lines in place of the title keep the line numbers right.
+			text = io.MultiReader(strings.NewReader(strings.Repeat("\n", lines)), text)
+			return true, format.read(input.NewBareTable(text, comma, strings.Fields(format.columns)...), c)
+		}
+		break
+	}
+	return false, nil
+}
+
+func readAWSText(t *input.Table, c *collector) error {
+	tag, zone, kind, system := t.Column("tag"), t.Column("zone"), t.Column("type"), t.Column("os")
+	when, price := t.Column("time"), t.Column("price")
+	for t.Next() {
+		// Between pages the CLI prints a token, or None, on a line of its own.
+		if !strings.EqualFold(t.String(tag), "SpotPriceHistory") && t.Width() <= 2 {
+			continue
+		}
+		s, err := c.series(spot.Market{Provider: "aws", Zone: t.String(zone), Type: t.String(kind), OS: t.String(system)})
+		if err == nil {
+			err = c.addPrice(s, t.Time(when), t.Float(price))
+		}
+		if err != nil {
+			t.Failf("%w", err)
+		}
+	}
+	return t.Err()
+}
+
+// readMembership reads a Bamboo trace. A removal is a revocation, and a node
+// still present at the end gives a lower bound.
+func readMembership(t *input.Table, c *collector) error {
+	offset, action, node := t.Column("offset"), t.Column("action"), t.Column("node")
+	added := map[string]time.Time{}
+	now := c.opts.Start
+	var cluster *series
+	err := eachRow(t, c, func(s *series) error {
+		cluster = s
+		elapsed, err := seconds(t.Float(offset) / 1000)
+		if err != nil {
+			return err
+		}
+		if c.opts.Start.Add(elapsed).Before(now) {
+			t.Failf("the offset %s is before the one above it", t.String(offset))
+		}
+		now = c.opts.Start.Add(elapsed)
+		name := t.String(node)
+		since, present := added[name]
+		switch verb := strings.ToLower(t.String(action)); {
+		case verb == "add" && !present:
+			added[name] = now
+			return c.admit(s, now)
+		case verb == "remove" && present:
+			delete(added, name)
+			return c.addLifetime(s, spot.Lifetime{Start: since, Duration: now.Sub(since), Revoked: true})
+		}
+		t.Failf("cannot %.40q the node %.40q: each node must be added, then removed", t.String(action), name)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, since := range added {
+		cluster.lifetimes = append(cluster.lifetimes, spot.Lifetime{Start: since, Duration: now.Sub(since)})
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package trace
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/tenure/tenure/spot"
+)
+
+// The longest silences that Merge bridges. AWS repeats an unchanged price about
+// daily; availability changes within minutes, so little may be assumed of it.
+const (
+	maxPriceGap        = 7 * 24 * time.Hour
+	maxAvailabilityGap = time.Hour
+)
+
+// Merge joins the histories of each market, dropping the records that they
+// share, and orders the result by market and time. It does not change its argument.
+//
+// A point holds until the next one, so joining across a long silence would
+// invent a calm market. Pieces therefore stay apart, and their market comes more
+// than once, if their prices are over a week apart, or if their availability is
+// over an hour apart or contradictory.
+func Merge(histories []spot.History) []spot.History {
+	var merged []spot.History
+	for _, h := range slices.SortedStableFunc(slices.Values(histories), compareHistories) {
+		if last := len(merged) - 1; last >= 0 && continues(merged[last], h) {
+			merged[last] = join(merged[last], h)
+		} else {
+			merged = append(merged, h)
+		}
+	}
+	return merged
+}
+
+func compareHistories(a, b spot.History) int {
+	x, y := foldMarket(a.Market), foldMarket(b.Market)
+	return cmp.Or(cmp.Compare(x.Provider, y.Provider), cmp.Compare(x.Zone, y.Zone),
+		cmp.Compare(x.Type, y.Type), cmp.Compare(x.OS, y.OS), firstPoint(a).Compare(firstPoint(b)))
+}
+
+func compareLifetimes(a, b spot.Lifetime) int {
+	return cmp.Or(a.Start.Compare(b.Start), cmp.Compare(a.Duration, b.Duration))
+}
+
+// firstPoint is when h's prices or availability begin, or the zero time if it has neither.
+func firstPoint(h spot.History) time.Time {
+	var first time.Time
+	if len(h.Prices) > 0 {
+		first = h.Prices[0].Time
+	}
+	if len(h.Availability) > 0 && (first.IsZero() || h.Availability[0].Time.Before(first)) {
+		first = h.Availability[0].Time
+	}
+	return first
+}
+
+// continues reports whether b, which begins no earlier than a, can be joined to it.
+func continues(a, b spot.History) bool {
+	if foldMarket(a.Market) != foldMarket(b.Market) {
+		return false
+	}
+	gap := firstPoint(b).Sub(a.End)
+	switch {
+	case len(a.Availability) > 0 && len(b.Availability) > 0:
+		return gap <= maxAvailabilityGap && agree(a, b) && agree(b, a)
+	case firstPoint(a).IsZero():
+		return true
+	}
+	return gap <= maxPriceGap
+}
+
+// agree reports whether a has b's count at each point of b that it covers.
+func agree(a, b spot.History) bool {
+	i := -1
+	for _, p := range b.Availability {
+		for i+1 < len(a.Availability) && !a.Availability[i+1].Time.After(p.Time) {
+			i++
+		}
+		if i >= 0 && p.Time.Before(a.End) && a.Availability[i].Count != p.Count {
+			return false
+		}
+	}
+	return true
+}
+
+func join(a, b spot.History) spot.History {
+	a.Prices = union(a.Prices, b.Prices, func(p, q spot.PricePoint) int { return p.Time.Compare(q.Time) })
+	a.Availability = union(a.Availability, b.Availability, func(p, q spot.AvailabilityPoint) int { return p.Time.Compare(q.Time) })
+	a.Lifetimes = union(a.Lifetimes, b.Lifetimes, compareLifetimes)
+	if b.End.After(a.End) {
+		a.End = b.End
+	}
+	return a
+}
+
+// union merges two sorted lists into a new one. An element of b replaces an equal one of a.
+func union[T any](a, b []T, compare func(T, T) int) []T {
+	all := slices.Grow([]T(nil), len(a)+len(b))
+	for len(a) > 0 && len(b) > 0 {
+		switch order := compare(a[0], b[0]); {
+		case order < 0:
+			all, a = append(all, a[0]), a[1:]
+		case order > 0:
+			all, b = append(all, b[0]), b[1:]
+		default:
+			a = a[1:]
+			all, b = append(all, b[0]), b[1:]
+		}
+	}
+	return append(append(all, a...), b...)
+}
