@@ -1,0 +1,121 @@
+package spot
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// A Mode is what a task with a deadline runs on.
+type Mode int
+
+// The modes.
+const (
+	Waiting Mode = iota // no instance
+	OnSpot
+	OnDemand
+)
+
+// String returns "waiting", "spot" or "on-demand".
+func (m Mode) String() string {
+	switch m {
+	case OnSpot:
+		return "spot"
+	case OnDemand:
+		return "on-demand"
+	}
+	return "waiting"
+}
+
+// ErrDeadline is wrapped by the error for a deadline that on-demand instances could not meet.
+var ErrDeadline = errors.New("the deadline cannot be met")
+
+// CheckDeadline returns an error unless a task that starts now on an on-demand instance ends within timeLeft.
+func CheckDeadline(t Task, timeLeft time.Duration) error {
+	if need := t.Restart + t.Work; need > timeLeft {
+		return fmt.Errorf("%w: starting up and working take %v, and it is %v away", ErrDeadline, need, timeLeft)
+	}
+	return nil
+}
+
+// Progress is where a task with a deadline stands.
+type Progress struct {
+	// Task's Restart must be an upper bound on a changeover: the time from the
+	// loss of one instance until work resumes on the next. So must its Checkpoint.
+	Task Task
+	// Unsaved is the part of Task.Work that is done, but in no checkpoint yet.
+	Unsaved  time.Duration
+	TimeLeft time.Duration
+	// Mode is Waiting at first and after a revocation.
+	Mode Mode
+	// SpotAvailable is false if a spot launch is known to fail now.
+	SpotAvailable bool
+	// Spot is the best spot pool, with the forecast for a launch now. It may be
+	// left empty while Mode is OnSpot or SpotAvailable is false.
+	Spot          Pool
+	OnDemandPrice float64
+}
+
+// A Move is what a task with a deadline should do next.
+type Move struct {
+	Mode Mode
+	// Checkpoint asks for a checkpoint now, before any change of mode.
+	Checkpoint bool
+	// Within is the latest time, from now, at which to ask again. It is above 0.
+	Within time.Duration
+}
+
+// A DeadlinePolicy mixes spot and on-demand instances. It is asked again after
+// a revocation, a refused launch or a checkpoint, when spot capacity comes or
+// goes, and when the last Move's Within has passed; but not during a checkpoint.
+// On-demand instances take only the checkpoints that it asks for.
+type DeadlinePolicy interface {
+	Decide(Progress) Move
+}
+
+// KeepSlack is the default DeadlinePolicy. It never lets a task get to where a
+// revocation would leave too little time to finish on demand from the last
+// checkpoint. It spends the slack on waiting for spot capacity, but keeps some
+// back, to return from on-demand whenever a spot instance is likely to pay.
+type KeepSlack struct{}
+
+// Decide implements DeadlinePolicy.
+func (KeepSlack) Decide(p Progress) Move {
+	t := p.Task
+	// slack is the time to spare if the instance were lost now.
+	slack := p.TimeLeft - t.Work - t.Restart
+	// stretch is the least work on spot that is worth a checkpoint.
+	stretch := max(3*t.Checkpoint, time.Minute)
+	entry := t.Restart + stretch + t.Checkpoint
+	switch p.Mode {
+	case OnSpot:
+		switch {
+		case t.Startup+t.Work-p.Unsaved <= slack:
+			return Move{Mode: OnSpot, Within: max(slack, time.Second)}
+		case slack > t.Checkpoint:
+			return Move{Mode: OnSpot, Within: slack - t.Checkpoint}
+		case p.Unsaved >= stretch:
+			return Move{Mode: OnSpot, Checkpoint: true, Within: max(t.Checkpoint, time.Second)}
+		}
+		return Move{Mode: OnDemand, Checkpoint: p.Unsaved > t.Checkpoint, Within: time.Hour}
+	case OnDemand:
+		if p.SpotAvailable && t.Startup == 0 && slack+p.Unsaved-t.Checkpoint >= entry && p.spotPays() {
+			return Move{Mode: OnSpot, Checkpoint: p.Unsaved > 0, Within: t.Restart + stretch}
+		}
+		return Move{Mode: OnDemand, Within: max(t.Restart, 5*time.Minute)}
+	}
+	if p.SpotAvailable && slack >= entry {
+		return Move{Mode: OnSpot, Within: slack - t.Checkpoint}
+	}
+	if reserve := entry + t.Work/10; slack > reserve {
+		return Move{Mode: Waiting, Within: slack - reserve}
+	}
+	return Move{Mode: OnDemand, Within: max(t.Restart, 5*time.Minute)}
+}
+
+// spotPays reports whether leaving an on-demand instance is expected to save more than the changeovers cost.
+func (p Progress) spotPays() bool {
+	t := p.Task
+	_, lived := newOutlook(p.Spot.Forecast).at((t.Work - p.Unsaved).Minutes())
+	return lived*(p.OnDemandPrice-p.Spot.Price) > 4*(t.Restart+t.Checkpoint).Minutes()*p.OnDemandPrice
+}

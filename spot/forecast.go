@@ -1,0 +1,56 @@
+package spot
+
+import (
+	"time"
+
+	"github.com/tenure/tenure/survival"
+)
+
+const day = 24 * time.Hour
+
+// An Estimator learns how long instances live. It is safe for concurrent use.
+// Model is the default one.
+type Estimator interface {
+	// Observe adds a market's records. Those already known are ignored, so
+	// successive histories may overlap.
+	Observe(History) error
+	// Retain adds the lifetime of one instance that really ran.
+	Retain(Market, Lifetime)
+	// Seed sets what to assume of a market until its cases say otherwise.
+	Seed(Market, InterruptionRate)
+	// Forecast uses nothing that happened after the query's Now, even if it has
+	// been observed: a backtest relies on that.
+	Forecast(Query) Forecast
+}
+
+// A Query asks about an instance that is launched at Now, or is running then.
+type Query struct {
+	Market Market
+	Now    time.Time
+	// Bid is the zero Bid unless the market is an auction.
+	Bid Bid
+	// OnDemandPrice is needed only by the bid "on-demand".
+	OnDemandPrice float64
+	// Launched is when a running instance was launched with Bid, and zero for a new one.
+	Launched time.Time
+}
+
+// A Forecast is what to expect of an instance from the time of the query on.
+type Forecast struct {
+	// Curve is the probability of living for so many more minutes. Past its last
+	// step, or if it is nil, lifetimes are exponential with mean MeanLifetime.
+	Curve *survival.Curve
+	// SafeTime is how long the instance will live with the estimator's confidence.
+	SafeTime time.Duration
+	// MeanLifetime is the market's mean time to a revocation, whatever its present state. 0 is never.
+	MeanLifetime time.Duration
+	// BidPrice is what the query's Bid comes to per hour. It is 0 if there is no
+	// bid or no price is known. If it is below the current price, a launch will fail.
+	BidPrice float64
+	// PriceDrift is the expected price over the coming hours, less the current one, as a fraction of that.
+	PriceDrift float64
+	// Cases is how many past launches, real or hypothetical, the forecast rests on.
+	Cases int
+	// Prior is true if those are too few, so that the forecast is mostly an assumption.
+	Prior bool
+}

@@ -1,0 +1,116 @@
+package spot
+
+import (
+	"math"
+	"sort"
+
+	"github.com/tenure/tenure/survival"
+)
+
+// binEdges divides lifetimes, in minutes, into bins that are each about a fifth wider than the last.
+// One edge falls on 24 hours, where some clouds end every instance.
+var binEdges = func() (edges [bins + 1]float64) {
+	for i := 1; i <= bins; i++ {
+		edges[i] = max(edges[i-1]+2, math.Round(1440*math.Exp2(float64(i-dayBin)/4)))
+	}
+	return edges
+}()
+
+const bins, dayBin = 48, 32
+
+// binOf returns the bin whose upper edge is the first at or above minutes, or bins if there is none.
+func binOf(minutes float64) int { return sort.SearchFloat64s(binEdges[1:], minutes) }
+
+// A lifeTable sums weighted lifetimes by the bin in which they end.
+type lifeTable [bins + 1]struct {
+	deaths, exits float64
+	lived         float64 // the sum of the lifetimes
+}
+
+func (t *lifeTable) add(bin int, minutes, weight float64, died bool) {
+	row := &t[bin]
+	row.exits += weight
+	row.lived += weight * minutes
+	if died {
+		row.deaths += weight
+	}
+}
+
+// evidence is the deaths in each bin, and the minutes lived in it.
+type evidence struct{ deaths, exposure [bins]float64 }
+
+// include adds a table whose lifetimes began spacing minutes apart, or were
+// independent if that is 0. Overlapping ones see the same revocation several
+// times in a wide bin, and it must count once.
+func (e *evidence) include(t *lifeTable, spacing float64) {
+	longer := t[bins].exits
+	for i := bins - 1; i >= 0; i-- {
+		width, share := binEdges[i+1]-binEdges[i], 1.0
+		if spacing > 0 {
+			share = spacing / width / smoothingMass
+		}
+		e.deaths[i] += share * t[i].deaths
+		e.exposure[i] += share * (longer*width + max(0, t[i].lived-t[i].exits*binEdges[i]))
+		longer += t[i].exits
+	}
+}
+
+// hazards are the revocations per minute in each bin.
+type hazards [bins]float64
+
+// Each bin's evidence counts in the next by a factor of smoothing, and so on outwards.
+var (
+	smoothing     = 0.6
+	smoothingMass = (1 + smoothing) / (1 - smoothing)
+)
+
+// shrink returns the hazards that e shows, drawn towards prior as if that rested on strength revocations.
+func (e *evidence) shrink(prior *hazards, strength float64) *hazards {
+	var seen, expected [bins]float64
+	var seenSum, expectedSum float64
+	for i := range bins {
+		seenSum, expectedSum = smoothing*seenSum+e.deaths[i], smoothing*expectedSum+e.exposure[i]*prior[i]
+		seen[i], expected[i] = seenSum, expectedSum
+	}
+	var h hazards
+	seenSum, expectedSum = 0, 0
+	for i := bins - 1; i >= 0; i-- {
+		h[i] = prior[i] * (seen[i] + seenSum + strength) / (expected[i] + expectedSum + strength)
+		seenSum, expectedSum = smoothing*(seenSum+e.deaths[i]), smoothing*(expectedSum+e.exposure[i]*prior[i])
+	}
+	return &h
+}
+
+// cumulative returns the hazard summed over the first minutes.
+func (h *hazards) cumulative(minutes float64) float64 {
+	var sum float64
+	for i := 0; i < bins && binEdges[i] < minutes; i++ {
+		sum += h[i] * (min(minutes, binEdges[i+1]) - binEdges[i])
+	}
+	return sum
+}
+
+// reach is the inverse of cumulative.
+func (h *hazards) reach(sum float64) float64 {
+	for i, rate := range h {
+		whole := rate * (binEdges[i+1] - binEdges[i])
+		if whole > sum {
+			return binEdges[i] + sum/rate
+		}
+		sum -= whole
+	}
+	return binEdges[bins]
+}
+
+// curve returns the Kaplan-Meier curve of size lifetimes that have these hazards.
+func (h *hazards) curve(size float64) *survival.Curve {
+	sample := survival.Sample{Durations: make([]float64, bins+1), Events: make([]bool, bins+1), Weights: make([]float64, bins+1)}
+	for i, rate := range h {
+		died := -size * math.Expm1(-rate*(binEdges[i+1]-binEdges[i]))
+		sample.Durations[i], sample.Events[i], sample.Weights[i] = binEdges[i+1], true, died
+		size -= died
+	}
+	sample.Durations[bins], sample.Weights[bins] = binEdges[bins], size
+	curve, _ := survival.KaplanMeier(sample) // the sample is valid by construction
+	return curve
+}
