@@ -1,0 +1,125 @@
+package lts
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// All is the name that stands for every node, requirement or capability.
+const All = "*"
+
+// Unnamed is the state that Parse gives a node about which nothing is said.
+const Unnamed = 0xff
+
+// The errors that package protocol exports.
+var (
+	ErrInvalid    = errors.New("invalid")
+	ErrNotEnabled = errors.New("operation not enabled")
+)
+
+// Parse reads a map from nodes, or All, to states.
+func (s *System) Parse(config map[string]string) (State, error) {
+	st := make(State, len(s.Nodes))
+	fallback, hasFallback := config[All]
+	unmatched := len(config)
+	if hasFallback {
+		unmatched--
+	}
+	for n := range s.Nodes {
+		node := &s.Nodes[n]
+		name, named := config[node.Name]
+		switch {
+		case named:
+			unmatched--
+		case hasFallback:
+			name = fallback
+		default:
+			st[n] = Unnamed
+			continue
+		}
+		var known bool
+		if st[n], known = node.Index[name]; !known {
+			return nil, fmt.Errorf("%w state: node %q has no state %q, only %s", ErrInvalid, node.Name, name, strings.Join(node.States, ", "))
+		}
+	}
+	if unmatched > 0 {
+		for _, name := range slices.Sorted(maps.Keys(config)) {
+			if _, known := s.ByName[name]; !known && name != All {
+				return nil, fmt.Errorf("%w state: there is no node %q", ErrInvalid, name)
+			}
+		}
+	}
+	return st, nil
+}
+
+// Observed is Parse with unnamed nodes in their initial state.
+func (s *System) Observed(config map[string]string) (State, error) {
+	st, err := s.Parse(config)
+	for n := range st {
+		if st[n] == Unnamed {
+			st[n] = s.Nodes[n].Initial
+		}
+	}
+	return st, err
+}
+
+// Settled is Observed with its faults handled.
+func (s *System) Settled(config map[string]string) (State, error) {
+	st, err := s.Observed(config)
+	if err == nil {
+		s.Settle(nil, st)
+	}
+	return st, err
+}
+
+// Names is the inverse of Parse.
+func (s *System) Names(st State) map[string]string {
+	config := make(map[string]string, len(st))
+	for n, state := range st {
+		config[s.Nodes[n].Name] = s.Nodes[n].States[state]
+	}
+	return config
+}
+
+// Enabled finds an operation that can run in st. An empty iface matches any, if that leaves one operation.
+func (s *System) Enabled(st State, nodeName, iface, operation string) (n int, op uint8, err error) {
+	n, known := s.ByName[nodeName]
+	if !known {
+		return 0, 0, fmt.Errorf("%w action: there is no node %q", ErrInvalid, nodeName)
+	}
+	node := &s.Nodes[n]
+	matches := 0
+	for i, o := range node.Ops {
+		if o.From == st[n] && o.Name == operation && (iface == "" || iface == o.Interface) {
+			op = uint8(i)
+			matches++
+		}
+	}
+	switch {
+	case matches == 0:
+		err = fmt.Errorf("%w: %q has no operation %q in state %s", ErrNotEnabled, nodeName, operation, node.States[st[n]])
+	case matches > 1:
+		err = fmt.Errorf("%w action: %q has %q in several interfaces; name one", ErrInvalid, nodeName, operation)
+	default:
+		if l := s.Missing(st, n, op); l != nil {
+			provider := &s.Nodes[l.Provider]
+			err = fmt.Errorf("%w: %s of %q needs %s, which is %s", ErrNotEnabled, operation, nodeName, s.Describe(l), provider.States[st[l.Provider]])
+		}
+	}
+	return n, op, err
+}
+
+// Describe names what a link's dependent needs.
+func (s *System) Describe(l *Link) string {
+	provider := s.Nodes[l.Provider].Name
+	switch {
+	case l.Kind == Containment:
+		return fmt.Sprintf("its host %q", provider)
+	case l.Capability != "":
+		return fmt.Sprintf("capability %s of %q", l.Capability, provider)
+	}
+	return fmt.Sprintf("%q", provider)
+}

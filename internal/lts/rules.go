@@ -1,0 +1,110 @@
+package lts
+
+// Change is one node's change of state.
+type Change struct {
+	Node     int
+	From, To uint8
+}
+
+// Missing returns a link that operation op of node n needs and does not have, or nil.
+func (s *System) Missing(st State, n int, op uint8) *Link {
+	for _, l := range s.Nodes[n].Needs {
+		if l.NeedOps.Has(op) && !l.Offered.Has(st[l.Provider]) {
+			return l
+		}
+	}
+	return nil
+}
+
+// Effects appends to changes what moving node n to state to changes at once:
+// n itself, then the guests that it resets.
+func (s *System) Effects(changes []Change, st State, n int, to uint8) []Change {
+	changes = append(changes, Change{n, st[n], to})
+	if to != s.Nodes[n].Initial {
+		return changes
+	}
+	for _, l := range s.Nodes[n].Users {
+		if guest := l.Dependent; l.Kind == Containment && l.NeedStates.Has(st[guest]) {
+			changes = s.Effects(changes, st, guest, s.Nodes[guest].Initial)
+		}
+	}
+	return changes
+}
+
+// Broken returns a link that is in use in st and that the changes withdraw, or nil.
+func (s *System) Broken(st State, changes []Change) *Link {
+	for _, c := range changes {
+		for _, l := range s.Nodes[c.Node].Users {
+			if l.Kind == Cascading && l.Withdraws(c.From, c.To) && l.NeedStates.Has(st[l.Dependent]) {
+				return l
+			}
+		}
+	}
+	return nil
+}
+
+// Fire runs an enabled operation in the settled state st and settles it again.
+// It appends every change to changes, and reports whether the operation withdrew something in use.
+func (s *System) Fire(changes []Change, st State, n int, op uint8) (_ []Change, disruptive bool) {
+	first := len(changes)
+	changes = s.Effects(changes, st, n, s.Nodes[n].Ops[op].To)
+	disruptive = s.Broken(st, changes[first:]) != nil
+	for _, c := range changes[first:] {
+		st[c.Node] = c.To
+	}
+	if disruptive {
+		changes = s.Settle(changes, st)
+	}
+	return changes, disruptive
+}
+
+// Settle resets the guests of hosts in their initial state and handles every
+// pending fault, providers first. It appends the changes to changes.
+func (s *System) Settle(changes []Change, st State) []Change {
+	// Handlers shrink requirements, so this ends; without a cycle, after one sweep.
+	for before := -1; before != len(changes); {
+		before = len(changes)
+		for _, n := range s.Order {
+			if to := s.react(st, n); to != st[n] {
+				changes = append(changes, Change{n, st[n], to})
+				st[n] = to
+			}
+		}
+	}
+	return changes
+}
+
+// Lost reports whether the dependent's state needs the link and the provider's does not offer it.
+func (l *Link) Lost(st State) bool {
+	return l.NeedStates.Has(st[l.Dependent]) && !l.Offered.Has(st[l.Provider])
+}
+
+// react returns the state that its providers' states force on node n.
+func (s *System) react(st State, n int) uint8 {
+	node := &s.Nodes[n]
+	var faulty Set // the states that need something lost
+	for _, l := range node.Needs {
+		if l.Lost(st) {
+			if l.Kind == Containment {
+				return node.Initial
+			}
+			faulty |= l.NeedStates
+		}
+	}
+	if faulty == 0 {
+		return st[n]
+	}
+	best, mostKept := node.Crashed, -1
+	for _, handler := range node.Handlers[st[n]] {
+		kept := 0
+		for _, l := range node.Needs {
+			if l.Kind == Cascading && l.NeedStates.Has(handler) {
+				kept++
+			}
+		}
+		if !faulty.Has(handler) && kept > mostKept {
+			best, mostKept = handler, kept
+		}
+	}
+	return best
+}

@@ -1,0 +1,115 @@
+// Package planner finds the cheapest way to take an application from the state
+// it is in, faults and all, to a target.
+//
+// A [Plan] can be run as a sequence, as parallel steps, or as a graph in which
+// each operation starts once its predecessors have finished. Unless
+// [Options.Disruptive] is set, plans are graceful:
+//
+//   - No operation withdraws a capability that a node is using: dependents step down first.
+//   - A host is taken to its initial state with guests on it only if it is lost (it
+//     cannot work again any other way) or its target leaves no other way.
+//
+// The planner works from the topology's structure in linear time, and computes a
+// lower bound on the cost. Only if its plan costs more than the bound does it
+// search, within a budget. It does no I/O and reads no clock.
+package planner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/tenure/tenure/internal/lts"
+	"github.com/tenure/tenure/protocol"
+)
+
+var (
+	// ErrUnreachable is wrapped by the error for a target that no plan reaches. The message says why.
+	ErrUnreachable = errors.New("unreachable target")
+	// ErrCycle is wrapped, beside ErrUnreachable, when the reason is that nodes wait for each other.
+	ErrCycle = errors.New("dependency cycle")
+	// ErrBudget is wrapped by the error for a search that spent its budget before it found any plan.
+	ErrBudget = errors.New("search budget spent")
+)
+
+// Planner makes plans. [Order] helps to write another.
+type Planner interface {
+	// Plan returns a plan from current, in which faults may be pending, to target.
+	// Nodes that target does not cover may end in any state.
+	Plan(ctx context.Context, t *protocol.Topology, current, target protocol.Configuration) (*Plan, error)
+}
+
+// Options adjusts the planner that [New] returns.
+type Options struct {
+	// Budget bounds the search's time and memory: it may hold this many node
+	// states, which is Budget/n configurations of n nodes. Zero means 16 million,
+	// and a negative value turns the search off.
+	Budget int
+	// Disruptive admits every plan that the protocols allow: those that cause
+	// faults, and those that clear a healthy host to save operations on its guests.
+	// They can be cheaper, and are harder to find.
+	Disruptive bool
+}
+
+const defaultBudget = 16_000_000
+
+// New returns the standard planner. It is deterministic and safe for concurrent use.
+func New(opts Options) Planner {
+	opts.Budget = cmp.Or(opts.Budget, defaultBudget)
+	return standard{opts}
+}
+
+type standard struct{ opts Options }
+
+func (s standard) Plan(ctx context.Context, t *protocol.Topology, current, target protocol.Configuration) (*Plan, error) {
+	sys := lts.Of(t)
+	start, end, err := endpoints(sys, current, target)
+	if err != nil {
+		return nil, err
+	}
+	p, err := analyse(ctx, sys, start, end, s.opts.Disruptive)
+	if err != nil {
+		return nil, err
+	}
+	graceful := p
+	if s.opts.Disruptive {
+		graceful, _ = analyse(ctx, sys, start, end, false) // if there is no graceful plan, the search starts from nothing
+	}
+	var best *route
+	if graceful != nil {
+		best = construct(ctx, graceful)
+	}
+	bound := p.bound
+	if best == nil || best.cost > bound {
+		if best, bound, err = improve(ctx, p, best, s.opts.Budget); err != nil {
+			return nil, err
+		}
+	}
+	plan := schedule(sys, start, best.steps)
+	plan.LowerBound, plan.Optimal = bound, bound == plan.Cost
+	return plan, nil
+}
+
+// endpoints returns the settled current state, and the target with lts.Unnamed for free nodes.
+func endpoints(sys *lts.System, current, target protocol.Configuration) (start, end lts.State, err error) {
+	if start, err = sys.Settled(current); err != nil {
+		return nil, nil, fmt.Errorf("current: %w", err)
+	}
+	if end, err = sys.Parse(target); err != nil {
+		return nil, nil, fmt.Errorf("target: %w", err)
+	}
+	return start, end, nil
+}
+
+// step is an operation of a node.
+type step struct {
+	node int
+	op   uint8
+}
+
+// route is a valid sequence of steps.
+type route struct {
+	steps []step
+	cost  int64
+}
