@@ -3,6 +3,7 @@ package spot
 import (
 	"fmt"
 	"math"
+	"sort"
 	"strconv"
 	"strings"
 	"time"
@@ -72,6 +73,27 @@ func (b Bid) String() string {
 		span = fmt.Sprintf("%dd", b.window/day)
 	}
 	return [...]string{"none", amount + "x", "mean-" + span, "median-" + span, "on-demand", amount}[b.kind]
+}
+
+// Price returns what the bid comes to at now, per hour, in a market with these
+// prices, which are sorted. It is 0 if there is no bid or no price yet.
+func (b Bid) Price(prices []PricePoint, now time.Time, onDemand float64) float64 {
+	inForce := func(t time.Time) int {
+		return sort.Search(len(prices), func(i int) bool { return prices[i].Time.After(t) }) - 1
+	}
+	recent := prices[max(0, inForce(now.Add(-b.window))) : inForce(now)+1]
+	if len(recent) == 0 {
+		return 0
+	}
+	if b.kind == bidMultiple {
+		return roundPrice(b.amount * recent[0].Price)
+	}
+	var line timeline.Line
+	line.Merge(len(recent), func(i int) (timeline.Instant, float64) { return recent[i].step() }, 0, nil)
+	if price := b.resolve(onDemand).at(&line, line.Len()-1, timeline.At(now)); price != timeline.NoBid {
+		return price
+	}
+	return 0
 }
 
 // resolve turns an on-demand bid into the price that it stands for.
