@@ -1,0 +1,195 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/tenure/tenure/internal/proc"
+	"github.com/tenure/tenure/internal/wire"
+)
+
+// stopGrace is the wall time between SIGTERM and SIGKILL.
+const stopGrace = 5 * time.Second
+
+// A launcher starts commands with an attempt's folder, environment and log.
+type launcher struct {
+	dir          string
+	env, secrets map[string]string
+	output       *os.File
+	container    *container // nil on the machine itself
+}
+
+// A command is what the agent itself executes.
+type command struct {
+	args, env []string
+	cleanup   []string // ends what killing the command's processes would not
+}
+
+// command runs args where the attempt's program runs.
+func (l *launcher) command(args []string) command {
+	if l.container != nil {
+		return l.container.run(args)
+	}
+	if _, ok := l.env["PATH"]; ok && !strings.ContainsAny(args[0], "/=") {
+		args = append([]string{"/usr/bin/env", "--"}, args...) // os/exec would search the agent's PATH
+	}
+	return command{args: args, env: slices.Concat(assignments(l.env), assignments(l.secrets))}
+}
+
+func assignments(variables map[string]string) []string {
+	var list []string
+	for name, value := range variables {
+		list = append(list, name+"="+value)
+	}
+	slices.Sort(list)
+	return list
+}
+
+// A program is a started command and everything that it starts.
+type program struct {
+	*launcher
+	group  *proc.Group
+	cmd    *exec.Cmd
+	exited chan struct{}
+	err    error // set once exited is closed
+}
+
+func (l *launcher) start(c command) (*program, error) {
+	group, err := proc.NewGroup(c.cleanup...)
+	if err != nil {
+		return nil, err
+	}
+	p := &program{launcher: l, group: group, exited: make(chan struct{})}
+	ctx, cancel := context.WithTimeout(context.Background(), stopGrace)
+	defer cancel()
+	err = retry(ctx, func() error {
+		p.cmd = exec.Command(c.args[0], c.args[1:]...)
+		p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = l.dir, l.output, l.output
+		p.cmd.Env = append(p.cmd.Environ(), c.env...)
+		err := group.Start(p.cmd)
+		// A fork for another attempt briefly holds open the executable that was just restored.
+		if errors.Is(err, syscall.ETXTBSY) {
+			return err
+		}
+		return backoff.Permanent(err)
+	})
+	if err != nil {
+		group.Close()
+		return nil, err
+	}
+	go func() {
+		p.err = p.cmd.Wait()
+		close(p.exited)
+	}()
+	return p, nil
+}
+
+// run waits for a command, and kills it if ctx ends first.
+func (l *launcher) run(ctx context.Context, c command) error {
+	p, err := l.start(c)
+	if err != nil {
+		return err
+	}
+	defer p.close()
+	select {
+	case <-p.exited:
+		return p.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// runBeside runs args next to the running program.
+func (p *program) runBeside(ctx context.Context, args []string) error {
+	if p.container != nil {
+		return p.run(ctx, p.container.exec(args))
+	}
+	c := p.command(args)
+	c.env = append(c.env, wire.EnvPID+"="+strconv.Itoa(p.cmd.Process.Pid))
+	return p.run(ctx, c)
+}
+
+func (p *program) pause() error {
+	if p.container != nil {
+		return p.container.control("pause")
+	}
+	p.group.Pause()
+	return nil
+}
+
+func (p *program) resume() error {
+	if p.container != nil {
+		return p.container.control("unpause")
+	}
+	p.group.Resume()
+	return nil
+}
+
+// pauseOnRemoval has the program paused as it removes a file from dir, where
+// the system can do that. Otherwise it runs on until pause is called.
+func (p *program) pauseOnRemoval(dir string) (disarm func()) {
+	if p.container == nil {
+		if disarm, err := p.group.PauseOnRemoval(dir); err == nil {
+			return disarm
+		}
+	}
+	return func() {}
+}
+
+// notify reports whether the program could be sent the signal.
+func (p *program) notify(signal string) bool {
+	if p.container != nil {
+		return p.container.control("kill", "--signal", signal) == nil
+	}
+	sig, err := proc.ParseSignal(signal)
+	return err == nil && p.group.Notify(p.cmd.Process.Pid, sig)
+}
+
+// terminate gives the program a moment to exit by itself, unless ctx has ended.
+func (p *program) terminate(ctx context.Context) {
+	if ctx.Err() != nil {
+		return
+	}
+	p.group.Signal(syscall.SIGTERM) // a container's client passes it on
+	select {
+	case <-p.exited:
+	case <-ctx.Done():
+	case <-time.After(stopGrace):
+	}
+}
+
+// close kills whatever is left.
+func (p *program) close() {
+	p.group.Close()
+	_ = p.cmd.Process.Kill() // it may have left the group
+	<-p.exited
+}
+
+func (p *program) usage() proc.Usage {
+	if p.container != nil {
+		return proc.Usage{} // the group holds only the runtime's client
+	}
+	select {
+	case <-p.exited:
+		return proc.FinalUsage(p.cmd.ProcessState)
+	default:
+		return p.group.Usage()
+	}
+}
+
+// exitCode follows the shell: 128 plus the number of a fatal signal.
+func (p *program) exitCode() int {
+	if status, ok := p.cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return p.cmd.ProcessState.ExitCode()
+}

@@ -1,0 +1,18 @@
+// Package proc pauses, measures and kills a program together with everything
+// that it started. On Linux that includes descendants that left its process
+// group; on other Unix systems it is the group alone.
+package proc
+
+import (
+	"errors"
+	"time"
+)
+
+// ErrUnsupported is returned where there are no process groups.
+var ErrUnsupported = errors.New("running tasks needs Linux, macOS or another Unix")
+
+// Usage is what a group has consumed.
+type Usage struct {
+	CPU    time.Duration
+	Memory int64 // resident bytes
+}

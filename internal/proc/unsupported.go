@@ -1,0 +1,25 @@
+//go:build !unix
+
+package proc
+
+import (
+	"os"
+	"os/exec"
+	"syscall"
+)
+
+// A Group cannot be made on this system; its methods only let callers compile.
+type Group struct{}
+
+func NewGroup(...string) (*Group, error)             { return nil, ErrUnsupported }
+func (*Group) Start(*exec.Cmd) error                 { return ErrUnsupported }
+func (*Group) Signal(syscall.Signal)                 {}
+func (*Group) Notify(int, syscall.Signal) bool       { return false }
+func (*Group) Pause()                                {}
+func (*Group) PauseOnRemoval(string) (func(), error) { return nil, ErrUnsupported }
+func (*Group) Resume()                               {}
+func (*Group) Usage() Usage                          { return Usage{} }
+func (*Group) Close()                                {}
+func ParseSignal(string) (syscall.Signal, error)     { return 0, ErrUnsupported }
+func FinalUsage(*os.ProcessState) Usage              { return Usage{} }
+func KillMarked(string, int)                         {}
