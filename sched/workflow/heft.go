@@ -20,7 +20,7 @@ func (HEFT) Schedule(ctx context.Context, g *Graph, p Platform, replicas []int) 
 		return Schedule{}, err
 	}
 	l := newLister(m, replicas)
-	l.place(m.byFalling(m.upwardRanks()))
+	l.placeByRank()
 	return newSchedule(l.placed)
 }
 
@@ -41,7 +41,7 @@ func (m *model) upwardRanks() []float64 {
 	return rank
 }
 
-// byFalling orders the tasks by a priority that never rises along an edge. Ties keep parents first.
+// byFalling orders the tasks by priority. Parents come first if it never rises along an edge.
 func (m *model) byFalling(priority []float64) []int {
 	type entry struct {
 		priority float64
@@ -71,6 +71,7 @@ func (m *model) byFalling(priority []float64) []int {
 type lister struct {
 	*model
 	replicas []int
+	pins     []int // if set, the processor of each task's first copy, or nowhere for a free choice
 	lines    []timeline
 	ready    []float64   // for the task in hand, by processor
 	first    []placement // by task, the copy that ends first; successors read from it
@@ -85,6 +86,8 @@ func newLister(m *model, replicas []int) *lister {
 		first: make([]placement, m.Len()), placed: make([]placement, 0, m.Len()),
 	}
 }
+
+func (l *lister) placeByRank() float64 { return l.place(l.byFalling(l.upwardRanks())) }
 
 // place schedules the tasks in an order that has parents first, and returns the makespan.
 func (l *lister) place(order []int) float64 {
@@ -110,7 +113,11 @@ func (l *lister) place(order []int) float64 {
 func (l *lister) placeCopies(task int) {
 	l.findReadyTimes(task)
 	for n := range l.copies(l.replicas, task) {
-		best, at := l.bestPlacement(task)
+		from, to := 0, len(l.lines)
+		if n == 0 && l.pins != nil && l.pins[task] != nowhere {
+			from, to = l.pins[task], l.pins[task]+1
+		}
+		best, at := l.bestPlacement(task, from, to)
 		l.lines[best.processor].reserve(at, best.start, best.end)
 		l.ready[best.processor] = never // no second copy here
 		l.placed = append(l.placed, best)
@@ -154,10 +161,11 @@ func (m *model) inputsAt(sources []placement, task, processor int) float64 {
 	return last
 }
 
-func (l *lister) bestPlacement(task int) (best placement, bestGap int32) {
+// bestPlacement chooses among the processors from one number up to another.
+func (l *lister) bestPlacement(task, from, to int) (best placement, bestGap int32) {
 	lowest := never
-	for processor, ready := range l.ready {
-		length := l.runTime(task, processor)
+	for processor := from; processor < to; processor++ {
+		ready, length := l.ready[processor], l.runTime(task, processor)
 		cost := length
 		if l.risky {
 			cost += l.expectedLoss(processor, length)

@@ -7,13 +7,106 @@ import (
 	"slices"
 )
 
+const (
+	// replicaCost is the share by which all replicas together may lengthen the schedule.
+	replicaCost = 0.002
+	// Trying a replica takes one pass of HEFT, so the trials are bounded: in
+	// number, in task placements, and by a run of refusals.
+	maxTrials          = 64
+	maxTrialPlacements = 500_000
+	maxRefusals        = 8
+)
+
 // ResubmissionImpact replicates the tasks whose resubmission would delay the
 // workflow most. It needs no model of failures, and is the default policy.
+//
+// A task may have up to 1 + ceil(impact × (MaxReplicas - 1)) copies. They are
+// granted by falling impact, and only if they leave the schedule as short and
+// would end sooner than a resubmission.
 type ResubmissionImpact struct {
 	// MaxReplicas (repmax) is the most copies that a task gets. Zero means 3.
 	MaxReplicas int
-	// MaxResubmissions (resmax) is how often a task may be resubmitted. Zero means 3.
+	// MaxResubmissions (resmax) is how often a task may be resubmitted. Zero means 3; negative, never.
 	MaxResubmissions int
+	// Exact measures each task's impact with a HEFT run of its own, in place of an estimate from two runs in all.
+	Exact bool
+}
+
+func (r ResubmissionImpact) resubmissions() int {
+	return max(cmp.Or(r.MaxResubmissions, defaultMaxResubmissions), 0)
+}
+
+// Impacts returns, for each task, how much longer HEFT's schedule gets when
+// the task takes MaxResubmissions times as long (at least twice), as a share of
+// the largest such delay. All are 0 if no task delays the workflow.
+func (r ResubmissionImpact) Impacts(ctx context.Context, g *Graph, p Platform) ([]float64, error) {
+	m, err := newModel(g, p)
+	if err != nil {
+		return nil, err
+	}
+	measure := estimatedDelays
+	if r.Exact {
+		measure = exactDelays
+	}
+	impacts := measure(ctx, m, float64(max(r.resubmissions(), 2)))
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	largest := tolerance
+	for _, delay := range impacts {
+		largest = max(largest, delay)
+	}
+	for task, delay := range impacts {
+		if impacts[task] = delay / largest; delay <= tolerance {
+			impacts[task] = 0
+		}
+	}
+	return impacts, nil
+}
+
+func exactDelays(ctx context.Context, m *model, stretch float64) []float64 {
+	changed := *m
+	changed.stretch = stretch
+	l := newLister(&changed, nil)
+	plain := l.placeByRank()
+	delays := make([]float64, m.Len())
+	for task := 0; task < m.Len() && ctx.Err() == nil; task++ {
+		changed.stretched = task
+		delays[task] = l.placeByRank() - plain
+	}
+	return delays
+}
+
+// estimatedDelays takes the larger of two effects of a longer task: the load
+// that it adds to the platform, and the overrun of the longest path through it.
+// One side of that path is timed by a real schedule (forward for what precedes
+// the task, backward for what follows), which accounts for busy processors; the
+// other is unhindered, because HEFT would now give it priority.
+func estimatedDelays(_ context.Context, m *model, stretch float64) []float64 {
+	forward, backward := newLister(m, nil), newLister(m.reversed(), nil)
+	makespan := forward.placeByRank()
+	backward.placeByRank()
+	before, after := forward.shortestWaits(), backward.shortestWaits()
+	capacity := m.totalSpeed()
+	utilisation := min(1, m.totalWork()/capacity/max(makespan, 1))
+
+	delays := make([]float64, m.Len())
+	for task, placed := range forward.first {
+		stretched := stretch * m.fastestTime(task)
+		path := stretched + max(forward.parentsEnd(task)+after[task], before[task]+backward.parentsEnd(task))
+		ownDelay := (stretch-2)*m.fastestTime(task) + placed.end - placed.start
+		load := (stretch - 1) * m.leastWork(task) / capacity * utilisation
+		delays[task] = max(min(path-makespan, ownDelay), load)
+	}
+	return delays
+}
+
+func (l *lister) parentsEnd(task int) float64 {
+	last := 0.0
+	for _, parent := range l.parents[task] {
+		last = max(last, l.first[parent.task].end)
+	}
+	return last
 }
 
 // Replicas implements ReplicationPolicy.
@@ -26,25 +119,59 @@ func (r ResubmissionImpact) Replicas(ctx context.Context, g *Graph, p Platform) 
 	if err != nil {
 		return nil, err
 	}
-	l := newLister(m, nil)
-	plain := l.place(m.byFalling(m.upwardRanks()))
-	delays := make([]float64, g.Len())
-	m.stretch = float64(cmp.Or(r.MaxResubmissions, defaultMaxResubmissions))
-	for task := range delays {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		m.stretched = task
-		delays[task] = max(0, l.place(m.byFalling(m.upwardRanks()))-plain)
+	if r.resubmissions() == 0 {
+		return slices.Repeat([]int{most}, g.Len()), nil // every first submission is a last chance
 	}
-	replicas := make([]int, g.Len())
-	for task, delay := range delays {
-		replicas[task] = 1 + int(math.Round(delay/max(1, slices.Max(delays))*float64(most-1)))
+	impacts, err := r.Impacts(ctx, g, p)
+	if err != nil {
+		return nil, err
 	}
-	return replicas, nil
+	replicas := m.grantReplicas(ctx, impacts, most)
+	return replicas, ctx.Err()
 }
 
-// Resubmit adds one copy with each resubmission, up to MaxReplicas.
+// grantReplicas hands out second copies before any third.
+func (m *model) grantReplicas(ctx context.Context, impacts []float64, most int) []int {
+	replicas := slices.Repeat([]int{1}, m.Len())
+	l, order := newLister(m, replicas), m.byFalling(m.upwardRanks())
+	limit := l.place(order) * (1 + replicaCost)
+	candidates, trials := m.byFalling(impacts), min(maxTrials, maxTrialPlacements/max(m.Len(), 1))
+	for copies := 2; copies <= most; copies++ {
+		refusals := 0
+		for _, task := range candidates {
+			deserved := 1 + int(math.Ceil(impacts[task]*float64(most-1)))
+			if deserved < copies || trials == 0 || refusals == maxRefusals || ctx.Err() != nil {
+				break
+			}
+			if replicas[task] < copies-1 {
+				continue
+			}
+			trials--
+			if replicas[task]++; l.place(order) <= limit && l.replicasBeatResubmission() {
+				refusals = 0
+			} else {
+				replicas[task]--
+				refusals++
+			}
+		}
+	}
+	return replicas
+}
+
+// replicasBeatResubmission rests on a failure costing half a run on average. A
+// slower replica does harm, since a task is resubmitted only when all its copies have failed.
+func (l *lister) replicasBeatResubmission() bool {
+	return !slices.ContainsFunc(l.placed, func(p placement) bool {
+		first := l.first[p.task]
+		return p != first && p.end > first.end+(first.end-first.start)/2-tolerance
+	})
+}
+
+// Resubmit gives a task's last two resubmissions MaxReplicas copies. Few tasks
+// get that far, so it costs little, and it keeps large workflows from failing.
 func (r ResubmissionImpact) Resubmit(planned, n int) int {
-	return min(planned+n, cmp.Or(r.MaxReplicas, defaultMaxReplicas))
+	if n >= r.resubmissions()-1 {
+		return max(planned, cmp.Or(r.MaxReplicas, defaultMaxReplicas))
+	}
+	return planned
 }

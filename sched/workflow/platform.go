@@ -37,7 +37,8 @@ type model struct {
 	perByte   float64
 	risky     bool
 	// When part of a run is planned again, freeAt is when each processor can
-	// begin, and settled holds the tasks that have ended or are under way.
+	// begin (never if it is down), and settled holds the tasks that have ended or are under way.
+	usable  int
 	freeAt  []float64
 	settled []placement
 }
@@ -46,6 +47,10 @@ type model struct {
 type placement struct {
 	task, processor int
 	start, end      float64
+}
+
+func (p placement) slot() Slot {
+	return Slot{p.task, p.processor, time.Duration(p.start), time.Duration(p.end)}
 }
 
 const nowhere = -1
@@ -63,7 +68,7 @@ func newModel(g *Graph, p Platform) (*model, error) {
 	case p.RiskHorizon < 0:
 		return nil, invalid("the risk horizon is negative")
 	}
-	m := &model{Graph: g, platform: p, stretched: nowhere}
+	m := &model{Graph: g, platform: p, stretched: nowhere, usable: len(p.Processors)}
 	if p.Bandwidth > 0 {
 		m.perByte = float64(time.Second) / p.Bandwidth
 	}
@@ -120,50 +125,6 @@ func (m *model) expectedLoss(processor int, runTime float64) float64 {
 	}
 	hazard := -math.Log1p(-risk) / float64(m.platform.RiskHorizon)
 	return min(max(math.Expm1(hazard*runTime)/hazard-runTime, 0), prohibitive)
-}
-
-func (m *model) fastestTime(task int) float64 {
-	fastest := never
-	for processor := range m.speed {
-		fastest = min(fastest, m.runTime(task, processor))
-	}
-	return fastest
-}
-
-// LowerBound returns a time that no schedule can beat: the longer of the
-// critical path at the highest speed without transfers, and all the work spread evenly.
-func LowerBound(g *Graph, p Platform) (time.Duration, error) {
-	m, err := newModel(g, p)
-	if err != nil {
-		return 0, err
-	}
-	return toDuration(m.lowerBound())
-}
-
-func (m *model) lowerBound() float64 {
-	var path, work, totalSpeed float64
-	for _, speed := range m.speed {
-		totalSpeed += speed
-	}
-	finish := make([]float64, m.Len())
-	for _, task := range m.sorted {
-		for _, parent := range m.parents[task] {
-			finish[task] = max(finish[task], finish[parent.task])
-		}
-		finish[task] += m.fastestTime(task)
-		path = max(path, finish[task])
-		work += m.leastWork(task)
-	}
-	return max(path, math.Floor(work/totalSpeed))
-}
-
-// leastWork is the least share of the platform's capacity, as time at speed 1, that a task can take.
-func (m *model) leastWork(task int) float64 {
-	least := never
-	for processor, speed := range m.speed {
-		least = min(least, m.runTime(task, processor)*speed)
-	}
-	return least
 }
 
 func toDuration(t float64) (time.Duration, error) {

@@ -32,11 +32,10 @@ type Schedule struct {
 func newSchedule(placed []placement) (Schedule, error) {
 	s := Schedule{Slots: make([]Slot, len(placed))}
 	for i, p := range placed {
-		end, err := toDuration(p.end)
-		if err != nil {
+		if _, err := toDuration(p.end); err != nil {
 			return Schedule{}, err
 		}
-		s.Slots[i] = Slot{p.task, p.processor, time.Duration(p.start), end}
+		s.Slots[i] = p.slot()
 	}
 	// Stable, so that tasks without work stay behind their parents.
 	slices.SortStableFunc(s.Slots, compareSlots)
@@ -78,5 +77,5 @@ func (m *model) copies(replicas []int, task int) int {
 	if replicas == nil {
 		return 1
 	}
-	return min(replicas[task], len(m.speed))
+	return min(replicas[task], m.usable)
 }

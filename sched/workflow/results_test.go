@@ -1,0 +1,220 @@
+package workflow
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// The benchmarks in this file give the figures of docs/workflows.md.
+
+func realWorkflows(tb testing.TB) []reference {
+	return slices.DeleteFunc(slices.Clone(references(tb)), reference.combined)
+}
+
+func named(tb testing.TB, name string) *Graph {
+	return references(tb)[slices.IndexFunc(references(tb), func(r reference) bool { return r.name == name })].graph
+}
+
+func BenchmarkHEFT5172(b *testing.B) {
+	all := references(b)
+	g, p := all[slices.IndexFunc(all, reference.combined)].graph, platformOf(16)
+	for b.Loop() {
+		_, err := HEFT{}.Schedule(b.Context(), g, p, nil)
+		require.NoError(b, err)
+	}
+}
+
+// layered has up to three parents for each task in the layer before it.
+func layered(n, width int) []Task {
+	rng := rand.New(rand.NewPCG(1, 1))
+	tasks := make([]Task, n)
+	for i := range tasks {
+		tasks[i] = Task{ID: strconv.Itoa(i), Work: time.Duration(rng.ExpFloat64() * 100e9), Inputs: map[string]int64{}}
+		for range min(i/width, 1) * 3 {
+			parent := strconv.Itoa((i/width-1)*width + rng.IntN(width))
+			tasks[i].Needs, tasks[i].Inputs[parent] = append(tasks[i].Needs, parent), rng.Int64N(1e9)
+		}
+	}
+	return tasks
+}
+
+func Benchmark100000(b *testing.B) {
+	for _, width := range []int{50, 1000, 100_000} {
+		for _, scheduler := range []Scheduler{HEFT{}, Refined{}} {
+			b.Run(fmt.Sprintf("width=%d/%T", width, scheduler), func(b *testing.B) {
+				g := mustGraph(b, layered(100_000, width)...)
+				for b.Loop() {
+					_, err := scheduler.Schedule(b.Context(), g, platformOf(64), nil)
+					require.NoError(b, err)
+				}
+				var memory runtime.MemStats
+				runtime.ReadMemStats(&memory)
+				b.ReportMetric(float64(memory.Sys>>20), "process-MiB")
+			})
+		}
+	}
+}
+
+func BenchmarkImpact1000(b *testing.B) {
+	for _, name := range []string{"dax/Montage_1000.xml.gz", "dax/Epigenomics_997.xml.gz", "wfformat/seismology-chameleon-1000p-001.json.gz"} {
+		g, p := named(b, name), platformOf(16)
+		b.Run(name+"/n+1-HEFT", func(b *testing.B) {
+			for b.Loop() {
+				_, err := ResubmissionImpact{Exact: true}.Impacts(b.Context(), g, p)
+				require.NoError(b, err)
+			}
+		})
+		b.Run(name+"/replicas", func(b *testing.B) {
+			for b.Loop() {
+				_, err := ResubmissionImpact{}.Replicas(b.Context(), g, p)
+				require.NoError(b, err)
+			}
+		})
+	}
+}
+
+func BenchmarkResultsImpactAgreement(b *testing.B) {
+	var tasks, sameCount, sameRounded, distance, replicated, both float64
+	for _, r := range realWorkflows(b) {
+		var impacts [2][]float64
+		var replicas [2][]int
+		for i, policy := range []ResubmissionImpact{{}, {Exact: true}} {
+			var err error
+			impacts[i], err = policy.Impacts(b.Context(), r.graph, platformOf(16))
+			require.NoError(b, err)
+			m, _ := newModel(r.graph, platformOf(16))
+			replicas[i] = m.grantReplicas(b.Context(), impacts[i], 3)
+		}
+		for task := range r.graph.Len() {
+			tasks++
+			sameCount += count(replicas[0][task] == replicas[1][task])
+			sameRounded += count(math.Round(2*impacts[0][task]) == math.Round(2*impacts[1][task]))
+			distance += math.Abs(impacts[0][task] - impacts[1][task])
+			replicated += count(replicas[1][task] > 1)
+			both += count(replicas[0][task] > 1 && replicas[1][task] > 1)
+		}
+	}
+	b.ReportMetric(distance/tasks, "mean-abs-error")
+	b.ReportMetric(100*sameRounded/tasks, "%same-to-nearest-half")
+	b.ReportMetric(100*sameCount/tasks, "%same-count")
+	b.ReportMetric(100*both/replicated, "%of-exact's-replicated")
+}
+
+func count(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func BenchmarkResultsGap(b *testing.B) {
+	var heft, refined, heftShare, refinedShare, worstError float64
+	for _, r := range references(b) {
+		plain, err := HEFT{}.Schedule(b.Context(), r.graph, platformOf(16), nil)
+		require.NoError(b, err)
+		best, err := Refined{}.Schedule(b.Context(), r.graph, platformOf(16), nil)
+		require.NoError(b, err)
+		bound := r.figures["lower_bound_s"]
+		heft, heftShare = heft+plain.Makespan.Seconds()-bound, heftShare+plain.Makespan.Seconds()/bound-1
+		refined, refinedShare = refined+best.Makespan.Seconds()-bound, refinedShare+best.Makespan.Seconds()/bound-1
+		worstError = max(worstError, math.Abs(plain.Makespan.Seconds()/r.figures["heft_makespan_s"]-1))
+	}
+	b.ReportMetric(100*worstError, "%HEFT-off-reference")
+	b.ReportMetric(100*(1-refined/heft), "%closed-in-seconds")
+	b.ReportMetric(100*(1-refinedShare/heftShare), "%closed-in-ratios")
+}
+
+// proportional is Resubmission Impact without our checks: counts follow the impact alone, and never grow.
+type proportional struct{ ReplicateAll }
+
+func (proportional) Replicas(ctx context.Context, g *Graph, p Platform) ([]int, error) {
+	impacts, err := ResubmissionImpact{}.Impacts(ctx, g, p)
+	replicas := make([]int, len(impacts))
+	for task, impact := range impacts {
+		replicas[task] = 1 + int(math.Round(2*impact))
+	}
+	return replicas, err
+}
+
+func BenchmarkResultsReplication(b *testing.B) {
+	policies := []ReplicationPolicy{ResubmitOnly{}, ReplicateAll{}, ResubmissionImpact{}, proportional{}}
+	for _, scheduler := range []Scheduler{HEFT{}, Refined{}} {
+		for _, rate := range []float64{0.02, 0.1, 0.25} {
+			b.Run(fmt.Sprintf("%T/%v", scheduler, rate), func(b *testing.B) {
+				sims := make([][]Simulation, len(policies))
+				for i, policy := range policies {
+					for _, r := range realWorkflows(b) {
+						opts := SimulateOptions{Policy: policy, Scheduler: scheduler, Runs: max(200, 100_000/r.graph.Len()), Seed: 1}
+						s, err := Simulate(b.Context(), r.graph, platformOf(16), Failures{PerRun: rate}, opts)
+						require.NoError(b, err)
+						sims[i] = append(sims[i], s)
+					}
+				}
+				for i, policy := range policies {
+					b.Logf("%-28T %s", policy, compareWith(sims[i], sims[0], sims[1]))
+				}
+			})
+		}
+	}
+}
+
+// compareWith averages over workflows. Times are compared on the runs in which both policies succeeded, which met the same failures.
+func compareWith(sims, resubmitOnly, replicateAll []Simulation) string {
+	var success, waste, makespan, compared, sooner, later float64
+	lowest := 1.0
+	for i, s := range sims {
+		success, lowest = success+s.SuccessRate(), min(lowest, s.SuccessRate())
+		waste += float64(s.MeanWaste()) / float64(replicateAll[i].MeanWaste())
+		var own, other float64
+		for n, run := range s.Runs {
+			if base := resubmitOnly[i].Runs[n]; run.Succeeded && base.Succeeded {
+				own, other = own+run.Elapsed.Seconds(), other+base.Elapsed.Seconds()
+			}
+		}
+		if other > 0 {
+			makespan, compared, sooner, later = makespan+own/other, compared+1, sooner+count(own < other), later+count(own > other)
+		}
+	}
+	n := float64(len(sims))
+	return fmt.Sprintf("success %.1f%% (lowest %.1f%%), waste %.0f%% of replicate-all, time %.1f%% of resubmit-only (sooner on %v, later on %v of %v)",
+		100*success/n, 100*lowest, 100*waste/n, 100*makespan/compared, sooner, later, compared)
+}
+
+func BenchmarkResultsDeadline(b *testing.B) {
+	for _, rate := range []float64{0.02, 0.1, 0.25} {
+		b.Run(fmt.Sprint(rate), func(b *testing.B) {
+			var plain, monitored []float64
+			for _, r := range realWorkflows(b) {
+				simulate := func(opts SimulateOptions) Simulation {
+					s, err := Simulate(b.Context(), r.graph, platformOf(16), Failures{PerRun: rate}, opts)
+					require.NoError(b, err)
+					return s
+				}
+				deadline, err := simulate(SimulateOptions{Seed: 1}).ProposeDeadline(0.9)
+				require.NoError(b, err)
+				plain = append(plain, simulate(SimulateOptions{Seed: 2}).ShareWithin(deadline))
+				monitored = append(monitored, simulate(SimulateOptions{Seed: 2, Runs: 100, Deadline: deadline}).ShareWithin(deadline))
+			}
+			b.Log("met:", describeShares(plain))
+			b.Log("met with rescheduling:", describeShares(monitored))
+		})
+	}
+}
+
+func describeShares(shares []float64) string {
+	var sum, inside float64
+	for _, share := range shares {
+		sum, inside = sum+share, inside+count(share >= 0.87 && share <= 0.95)
+	}
+	return fmt.Sprintf("mean %.1f%%, from %.1f%% to %.1f%%, within 87-95%% on %v of %d",
+		100*sum/float64(len(shares)), 100*slices.Min(shares), 100*slices.Max(shares), inside, len(shares))
+}
