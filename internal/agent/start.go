@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/proc"
+	"github.com/tenure/tenure/internal/secret"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/spot/checkpoint"
 )
@@ -33,7 +34,7 @@ func (t *attempt) start(ctx context.Context, log *taskLog) (*program, error) {
 	if err := t.restore(ctx, o.Restore); err != nil {
 		return nil, err
 	}
-	secrets, err := resolveSecrets(ctx, o.Secrets, t.workDir())
+	secrets, err := secret.Resolve(ctx, o.Secrets, t.workDir())
 	if err != nil {
 		return nil, err
 	}

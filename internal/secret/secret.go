@@ -1,4 +1,6 @@
-package agent
+// Package secret resolves the references by which secrets are named, so that
+// their values are never stored.
+package secret
 
 import (
 	"context"
@@ -11,13 +13,14 @@ import (
 	"time"
 )
 
-const secretTimeout = 2 * time.Minute
+const commandTimeout = 2 * time.Minute
 
-// resolveSecrets turns references into values. Its errors hold no value.
-func resolveSecrets(ctx context.Context, references map[string]string, dir string) (map[string]string, error) {
+// Resolve turns references ("env:NAME", "file:PATH" or "exec:SHELL COMMAND")
+// into values, with paths relative to dir. Its errors hold no value.
+func Resolve(ctx context.Context, references map[string]string, dir string) (map[string]string, error) {
 	values := map[string]string{}
 	for name, reference := range references {
-		value, err := resolveSecret(ctx, reference, dir)
+		value, err := resolve(ctx, reference, dir)
 		if err != nil {
 			return nil, fmt.Errorf("secret %s: %w", name, err)
 		}
@@ -26,14 +29,14 @@ func resolveSecrets(ctx context.Context, references map[string]string, dir strin
 	return values, nil
 }
 
-func resolveSecret(ctx context.Context, reference, dir string) (string, error) {
+func resolve(ctx context.Context, reference, dir string) (string, error) {
 	var text []byte
 	var err error
 	switch kind, source, _ := strings.Cut(reference, ":"); kind {
 	case "env":
 		value, ok := os.LookupEnv(source)
 		if !ok {
-			return "", fmt.Errorf("%s is not set on the instance", source)
+			return "", fmt.Errorf("%s is not set", source)
 		}
 		return value, nil
 	case "file":
@@ -42,13 +45,13 @@ func resolveSecret(ctx context.Context, reference, dir string) (string, error) {
 		}
 		text, err = os.ReadFile(source)
 	case "exec":
-		ctx, cancel := context.WithTimeout(ctx, secretTimeout)
+		ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 		defer cancel()
 		cmd := exec.CommandContext(ctx, "/bin/sh", "-c", source)
 		cmd.Dir, cmd.WaitDelay = dir, time.Second
 		text, err = cmd.Output()
 	default:
-		err = errors.New("a reference starts with env:, file: or exec:") //nolint:staticcheck // the colon is part of the word
+		err = errors.New("the reference is not env:NAME, file:PATH or exec:COMMAND")
 	}
 	return strings.TrimRight(string(text), "\r\n"), err
 }
