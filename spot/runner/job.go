@@ -1,0 +1,171 @@
+package runner
+
+import (
+	"cmp"
+	"maps"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tenure/tenure/drivers"
+)
+
+// A Job is a command to run as a bag of like tasks, or a graph of tasks.
+// ReadJobFile fills one from a file, whose keys are these names in snake_case.
+type Job struct {
+	// Name identifies the job in its state: running the same name again resumes it.
+	Name string
+	// Command is a program and its arguments. It is not passed to a shell.
+	Command []string
+	// Image, if set, is a container image in which Command runs.
+	Image string
+	// Files are files and folders to place in each task's working directory.
+	Files []string
+	// Dir is the folder to which Files are relative; "" is the current one.
+	Dir string
+	// Tasks is how many times Command runs; 0 means once.
+	Tasks int
+	// Graph lists named tasks in place of Tasks. In a file it is "tasks" written as a list.
+	Graph []Task
+	// Work is the estimated run time of one task. If 0, it is estimated from similar earlier runs.
+	Work time.Duration
+	Env  map[string]string
+	// Secrets maps a variable to a reference that is resolved on the instance:
+	// "env:NAME", "file:PATH" or "exec:SHELL COMMAND".
+	Secrets    map[string]string
+	Resources  drivers.Resources
+	Checkpoint Checkpoint
+	// Deadline is the time from submission within which the job must finish,
+	// on on-demand instances if need be. 0 means that it waits for spot.
+	Deadline time.Duration
+	// OnDemand runs every task on on-demand instances.
+	OnDemand bool
+	// Bid is a bid strategy as spot.ParseBid reads it. By default only
+	// auction markets get a bid, of 1.1 times the price.
+	Bid string
+	// Share is how many tasks run at once on an instance, as far as its memory
+	// allows. 0 means one; ShareAuto finds the fastest number by measuring.
+	Share       int
+	Replication Replication
+	Limits      Limits
+}
+
+// ShareAuto as Job.Share lets the over-commit estimator choose.
+const ShareAuto = -1
+
+// A Task is one node of a job's graph. Fields left zero are taken from the Job.
+type Task struct {
+	Name string
+	// Needs names the tasks that must succeed first. The outputs of each
+	// appear in the working directory under inputs/NAME.
+	Needs     []string
+	Command   []string
+	Image     string
+	Work      time.Duration
+	Env       map[string]string // added to the job's
+	Resources drivers.Resources
+	// CheckpointMode overrides Job.Checkpoint.Mode.
+	CheckpointMode Mode
+}
+
+// Mode is the way in which a program's state is captured.
+type Mode string
+
+// The checkpoint modes.
+const (
+	// ModeNone restarts a task from the beginning. It is the default.
+	ModeNone Mode = "none"
+	// ModeRequest creates the file $TENURE_CHECKPOINT_REQUEST; the program
+	// saves into $TENURE_CHECKPOINT_DIR and removes the file.
+	ModeRequest Mode = "request"
+	// ModeCommand runs Checkpoint.Save, and Checkpoint.Restore before a restart.
+	ModeCommand Mode = "command"
+	// ModeSnapshot pauses the program and copies its folders.
+	ModeSnapshot Mode = "snapshot"
+)
+
+// Checkpoint says how and how often a job's tasks are saved.
+type Checkpoint struct {
+	Mode Mode
+	// Signal, such as "SIGUSR1", accompanies each request in ModeRequest.
+	Signal string
+	// Save and Restore are the commands of ModeCommand.
+	Save, Restore []string
+	// Cost is the first guess at how long a checkpoint takes; measurements replace it.
+	Cost time.Duration
+	// Restart is the time from a launch until a task computes again. A longer measured time replaces it.
+	Restart time.Duration
+	// MaxInterval is the most work between checkpoints. 0 leaves it to the policy.
+	MaxInterval time.Duration
+	// Policy names the checkpoint policy, as spot.ParseCheckpointPolicy reads it.
+	Policy string
+}
+
+func (k Checkpoint) restart() time.Duration { return cmp.Or(k.Restart, 3*time.Minute) }
+
+// signal is Signal with its "SIG".
+func (k Checkpoint) signal() string {
+	if k.Signal == "" {
+		return ""
+	}
+	return "SIG" + strings.TrimPrefix(k.Signal, "SIG")
+}
+
+// Replication runs copies of the tasks whose loss would delay a job most. The
+// first copy to finish wins and the others are stopped.
+type Replication struct {
+	// Policy is "resubmit" (no copies), "all" or "impact". It is "impact" if only the other fields are set.
+	Policy string
+	// Max is the most copies of a task that run at once. 0 means 3.
+	Max int
+	// SoftDeadline is a time from submission. When the job falls behind it, what remains is replicated more.
+	SoftDeadline time.Duration
+}
+
+// Limits bound what a job may use.
+type Limits struct {
+	// Parallel is the most instances at once, not counting one that waits to
+	// take over from another. 0 means 32.
+	Parallel int
+	// Failures is the number of failed runs at which a task is given up. 0
+	// means 3. A lost instance is not a failed run.
+	Failures int
+	// Time, counted from submission, and Spend, in the provider's currency,
+	// stop the job with a last checkpoint. 0 is no limit.
+	Time  time.Duration
+	Spend float64
+}
+
+func (l Limits) parallel() int { return cmp.Or(l.Parallel, 32) }
+func (l Limits) failures() int { return cmp.Or(l.Failures, 3) }
+
+// tasks lists the job's tasks with its defaults applied. Those of a bag are named by their index.
+func (j Job) tasks() []Task {
+	tasks := make([]Task, cmp.Or(len(j.Graph), j.Tasks, 1))
+	copy(tasks, j.Graph)
+	for i := range tasks {
+		t := &tasks[i]
+		t.Name = cmp.Or(t.Name, strconv.Itoa(i))
+		if len(t.Command) == 0 {
+			t.Command = j.Command
+		}
+		t.Image = cmp.Or(t.Image, j.Image)
+		t.Work = cmp.Or(t.Work, j.Work)
+		t.CheckpointMode = cmp.Or(t.CheckpointMode, j.Checkpoint.Mode, ModeNone)
+		t.Resources = drivers.Resources{
+			CPUs:   cmp.Or(t.Resources.CPUs, j.Resources.CPUs),
+			Memory: cmp.Or(t.Resources.Memory, j.Resources.Memory),
+			GPUs:   cmp.Or(t.Resources.GPUs, j.Resources.GPUs),
+			Disk:   cmp.Or(t.Resources.Disk, j.Resources.Disk),
+			Arch:   cmp.Or(t.Resources.Arch, j.Resources.Arch),
+		}
+		own := t.Env
+		t.Env = j.Env
+		if len(own) > 0 {
+			t.Env = map[string]string{}
+			maps.Copy(t.Env, j.Env)
+			maps.Copy(t.Env, own)
+		}
+	}
+	return tasks
+}

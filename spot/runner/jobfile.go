@@ -1,0 +1,282 @@
+package runner
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/tenure/tenure/drivers"
+	"github.com/tenure/tenure/internal/input"
+	"github.com/tenure/tenure/internal/units"
+)
+
+const maxJobFile = 8 << 20
+
+// ReadJob reads and validates a job written in YAML or JSON, of at most 8 MiB.
+// An unknown key is an error. Errors wrap ErrInvalidJob and name the line.
+func ReadJob(r io.Reader) (Job, error) { return readJob(r, "job") }
+
+// ReadJobFile is ReadJob on a file. The job's files are relative to that file,
+// and a job without a name is named after it.
+func ReadJobFile(path string) (Job, error) {
+	stem, _, _ := strings.Cut(filepath.Base(path), ".")
+	if !validName.MatchString(stem) {
+		stem = "job"
+	}
+	job, err := input.File(path, func(r io.Reader) (Job, error) { return readJob(r, stem) })
+	job.Dir = filepath.Dir(path)
+	return job, err
+}
+
+func readJob(r io.Reader, defaultName string) (Job, error) {
+	text, err := input.ReadAll(r, maxJobFile)
+	if err != nil {
+		return Job{}, fmt.Errorf("%w: %w", ErrInvalidJob, err)
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder.KnownFields(true)
+	var file jobFile
+	if err := decoder.Decode(&file); err != nil {
+		return Job{}, fmt.Errorf("%w: %s", ErrInvalidJob, explainYAML(err))
+	}
+	var extra yaml.Node
+	if err := decoder.Decode(&extra); err != io.EOF && (err != nil || extra.Content[0].Tag != "!!null") {
+		return Job{}, fmt.Errorf("%w: a file holds one job, but a second document follows", ErrInvalidJob)
+	}
+	job := file.job()
+	job.Name = cmp.Or(job.Name, defaultName)
+	err = job.Validate()
+	if bad, ok := errors.AsType[*fieldError](err); ok {
+		bad.line = lineOf(text, bad.field)
+	}
+	return job, err
+}
+
+// These phrases of yaml's name our Go types, which mean nothing to the file's author.
+var (
+	unknownField = regexp.MustCompile(`field (.*) not found in type .*`)
+	wrongType    = regexp.MustCompile("cannot unmarshal !!(\\w+)( `.*`)? into .*")
+)
+
+func explainYAML(err error) string {
+	typeErr, ok := errors.AsType[*yaml.TypeError](err)
+	if err == io.EOF {
+		return "the file is empty"
+	} else if !ok {
+		return strings.TrimPrefix(err.Error(), "yaml: ")
+	}
+	var problems []string
+	for _, problem := range typeErr.Errors[:min(len(typeErr.Errors), 5)] {
+		problem = unknownField.ReplaceAllString(problem, `unknown key "$1"`)
+		problems = append(problems, wrongType.ReplaceAllString(problem, "this $1$2 is not the kind of value that belongs here"))
+	}
+	return strings.Join(problems, "; ")
+}
+
+// lineOf finds a field such as "tasks.2.work", or the nearest enclosing one that the file has.
+func lineOf(text []byte, field string) int {
+	var document yaml.Node
+	if yaml.Unmarshal(text, &document) != nil || len(document.Content) == 0 {
+		return 0
+	}
+	node := document.Content[0]
+	line := node.Line
+	for step := range strings.SplitSeq(field, ".") {
+		children := node.Content
+		if i, err := strconv.Atoi(step); err == nil && node.Kind == yaml.SequenceNode && i >= 0 && i < len(children) {
+			node, line = children[i], children[i].Line
+			continue
+		}
+		for i := 0; i+1 < len(children); i += 2 {
+			if children[i].Value == step {
+				node, line = children[i+1], children[i].Line
+			}
+		}
+	}
+	return line
+}
+
+type jobFile struct {
+	Name       string
+	Command    commandValue
+	Image      string
+	Files      []string
+	Tasks      tasksValue
+	Work       durationValue
+	Env        map[string]string
+	Secrets    map[string]string
+	Resources  resourcesFile
+	Deadline   durationValue
+	OnDemand   bool `yaml:"on_demand"`
+	Bid        string
+	Share      shareValue
+	Checkpoint struct {
+		Mode, Signal, Policy string
+		Save, Restore        commandValue
+		Cost, Restart        durationValue
+		MaxInterval          durationValue `yaml:"max_interval"`
+	}
+	Replication struct {
+		Policy       string
+		Max          countValue
+		SoftDeadline durationValue `yaml:"soft_deadline"`
+	}
+	Limits struct {
+		Parallel, Failures countValue
+		Time               durationValue
+		Spend              spendValue
+	}
+}
+
+type taskFile struct {
+	Name           string
+	Needs          []string
+	Command        commandValue
+	Image          string
+	Work           durationValue
+	Env            map[string]string
+	Resources      resourcesFile
+	CheckpointMode string `yaml:"checkpoint_mode"`
+}
+
+type resourcesFile struct {
+	CPUs         float64
+	GPUs         int
+	Memory, Disk sizeValue
+	Arch         string
+}
+
+func (r resourcesFile) resources() drivers.Resources {
+	return drivers.Resources{CPUs: r.CPUs, GPUs: r.GPUs, Memory: int64(r.Memory), Disk: int64(r.Disk), Arch: strings.ToLower(r.Arch)}
+}
+
+func (f jobFile) job() Job {
+	c := f.Checkpoint
+	job := Job{
+		Name: f.Name, Command: f.Command, Image: f.Image, Files: f.Files, Tasks: int(f.Tasks.count),
+		Work: time.Duration(f.Work), Env: f.Env, Secrets: f.Secrets, Resources: f.Resources.resources(),
+		Deadline: time.Duration(f.Deadline), OnDemand: f.OnDemand, Bid: f.Bid, Share: int(f.Share),
+		Checkpoint: Checkpoint{
+			Mode: Mode(strings.ToLower(c.Mode)), Signal: strings.ToUpper(c.Signal), Save: c.Save, Restore: c.Restore, Policy: c.Policy,
+			Cost: time.Duration(c.Cost), Restart: time.Duration(c.Restart), MaxInterval: time.Duration(c.MaxInterval),
+		},
+		Replication: Replication{
+			Policy: strings.ToLower(f.Replication.Policy), Max: int(f.Replication.Max),
+			SoftDeadline: time.Duration(f.Replication.SoftDeadline),
+		},
+		Limits: Limits{
+			Parallel: int(f.Limits.Parallel), Failures: int(f.Limits.Failures),
+			Time: time.Duration(f.Limits.Time), Spend: float64(f.Limits.Spend),
+		},
+	}
+	for _, t := range f.Tasks.list {
+		job.Graph = append(job.Graph, Task{
+			Name: t.Name, Needs: t.Needs, Command: t.Command, Image: t.Image, Work: time.Duration(t.Work),
+			Env: t.Env, Resources: t.Resources.resources(), CheckpointMode: Mode(strings.ToLower(t.CheckpointMode)),
+		})
+	}
+	return job
+}
+
+// atLine turns a value's error into one that yaml collects with its own.
+func atLine(node *yaml.Node, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &yaml.TypeError{Errors: []string{fmt.Sprintf("line %d: %v", node.Line, err)}}
+}
+
+type durationValue time.Duration
+
+func (d *durationValue) UnmarshalYAML(node *yaml.Node) error {
+	parsed, err := units.ParseDuration(node.Value)
+	*d = durationValue(parsed)
+	return atLine(node, err)
+}
+
+type sizeValue int64
+
+func (s *sizeValue) UnmarshalYAML(node *yaml.Node) error {
+	parsed, err := units.ParseBytes(node.Value)
+	*s = sizeValue(parsed)
+	return atLine(node, err)
+}
+
+// countValue refuses 0, which in a Job would silently mean the default.
+type countValue int
+
+func (c *countValue) UnmarshalYAML(node *yaml.Node) error {
+	n, err := strconv.Atoi(node.Value)
+	if err != nil || n < 1 {
+		return atLine(node, fmt.Errorf("%q is not a whole number of at least 1", node.Value))
+	}
+	*c = countValue(n)
+	return nil
+}
+
+// spendValue refuses 0, which in a Job would silently mean no limit.
+type spendValue float64
+
+func (s *spendValue) UnmarshalYAML(node *yaml.Node) error {
+	x, err := strconv.ParseFloat(node.Value, 64)
+	if err != nil || x <= 0 {
+		return atLine(node, fmt.Errorf("%q is not an amount above 0, such as 12.50", node.Value))
+	}
+	*s = spendValue(x)
+	return nil
+}
+
+type shareValue int
+
+func (s *shareValue) UnmarshalYAML(node *yaml.Node) error {
+	if strings.EqualFold(node.Value, "auto") {
+		*s = ShareAuto
+		return nil
+	}
+	return (*countValue)(s).UnmarshalYAML(node)
+}
+
+// commandValue is a list, or a string for the shell.
+type commandValue []string
+
+func (c *commandValue) UnmarshalYAML(node *yaml.Node) error {
+	if node.Kind != yaml.ScalarNode {
+		for _, argument := range node.Content {
+			if argument.Tag == "!!null" { // yaml would drop it from the list
+				return atLine(argument, fmt.Errorf("put the argument %q in quotes", argument.Value))
+			}
+		}
+		return node.Decode((*[]string)(c))
+	}
+	if strings.TrimSpace(node.Value) != "" {
+		*c = []string{"sh", "-c", node.Value}
+	}
+	return nil
+}
+
+// tasksValue is a count, or a list of tasks.
+type tasksValue struct {
+	count countValue
+	list  []taskFile
+}
+
+// UnmarshalYAML has yaml's older signature, the only one through which unknown keys stay errors.
+func (t *tasksValue) UnmarshalYAML(unmarshal func(any) error) error {
+	var scalar string
+	if unmarshal(&scalar) == nil {
+		return unmarshal(&t.count)
+	}
+	if err := unmarshal(&t.list); err != nil || len(t.list) > 0 {
+		return err
+	}
+	return errors.New("tasks: the list is empty")
+}

@@ -1,0 +1,181 @@
+package runner
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tenure/tenure/drivers"
+	"github.com/tenure/tenure/spot"
+)
+
+const (
+	maxTasks    = 100_000
+	maxReplicas = 16
+	maxDuration = 366 * 24 * time.Hour
+)
+
+var (
+	// Names become folder names, on any system.
+	validName     = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]{0,62}$`)
+	validVariable = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	validSecret   = regexp.MustCompile(`^(env|file|exec):.`)
+	validSignal   = regexp.MustCompile(`^(SIG)?(USR1|USR2|HUP|INT|QUIT|TERM|ALRM)$`)
+)
+
+// A fieldError is a fault in one field of a job, named by its path in the job file.
+type fieldError struct {
+	field, problem string
+	line           int
+}
+
+func (e *fieldError) Unwrap() error { return ErrInvalidJob }
+
+func (e *fieldError) Error() string {
+	if e.line > 0 {
+		return fmt.Sprintf("%v: line %d: %s: %s", ErrInvalidJob, e.line, e.field, e.problem)
+	}
+	return fmt.Sprintf("%v: %s: %s", ErrInvalidJob, e.field, e.problem)
+}
+
+func badField(field, format string, args ...any) error {
+	return &fieldError{field: field, problem: fmt.Sprintf(format, args...)}
+}
+
+// A checker keeps the first fault that it is shown.
+type checker struct{ err error }
+
+func (c *checker) require(ok bool, field, format string, args ...any) {
+	if !ok && c.err == nil {
+		c.err = badField(field, format, args...)
+	}
+}
+
+func (c *checker) parsed(field string, err error) { c.require(err == nil, field, "%v", err) }
+
+func (c *checker) name(field, name string) {
+	c.require(validName.MatchString(name), field,
+		"%q must be 1 to 63 letters, digits, '.', '_' and '-', beginning with a letter or digit", name)
+}
+
+func (c *checker) duration(field string, d time.Duration) {
+	c.require(d >= 0 && d <= maxDuration, field, "%v is not between 0 and a year", d)
+}
+
+func (c *checker) amount(field string, x float64) {
+	c.require(x >= 0 && !math.IsInf(x, 0), field, "%v is negative or not finite", x)
+}
+
+func (c *checker) variables(field string, variables map[string]string) {
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		c.require(validVariable.MatchString(name), field+"."+name, "is not a variable name")
+	}
+}
+
+func (c *checker) resources(field string, r drivers.Resources) {
+	c.amount(field+".cpus", r.CPUs)
+	c.amount(field+".gpus", float64(r.GPUs))
+	c.amount(field+".memory", float64(r.Memory))
+	c.amount(field+".disk", float64(r.Disk))
+	c.require(slices.Contains([]string{"", "amd64", "arm64"}, r.Arch), field+".arch", "%q is not amd64 or arm64", r.Arch)
+}
+
+func (c *checker) mode(field string, mode Mode, save []string) {
+	c.require(slices.Contains([]Mode{"", ModeNone, ModeRequest, ModeCommand, ModeSnapshot}, mode), field,
+		"%q is not request, command, snapshot or none", mode)
+	c.require(mode != ModeCommand || len(save) > 0, field, "mode command needs checkpoint.save")
+}
+
+// Validate returns the first fault in the job, wrapping ErrInvalidJob. It looks
+// at no file and no provider; Runner.Plan does.
+func (j Job) Validate() error {
+	var c checker
+	c.name("name", j.Name)
+	c.require(j.Tasks >= 0 && max(j.Tasks, len(j.Graph)) <= maxTasks, "tasks", "a job has 1 to %d tasks", maxTasks)
+	c.require(j.Tasks == 0 || len(j.Graph) == 0, "tasks", "give a count or a graph, not both")
+	c.require(len(j.Graph) > 0 || isCommand(j.Command), "command", "is required")
+	c.duration("work", j.Work)
+	c.duration("deadline", j.Deadline)
+	c.resources("resources", j.Resources)
+	c.variables("env", j.Env)
+	c.variables("secrets", j.Secrets)
+	for _, name := range slices.Sorted(maps.Keys(j.Secrets)) {
+		// The value is left out of the message: it may be the secret itself.
+		c.require(validSecret.MatchString(j.Secrets[name]), "secrets."+name, "must be a reference: env:NAME, file:PATH or exec:COMMAND")
+	}
+	if j.Bid != "" {
+		_, err := spot.ParseBid(j.Bid)
+		c.parsed("bid", err)
+	}
+	c.require(j.Deadline == 0 || !j.OnDemand, "deadline", "has no effect with on_demand")
+	c.require(j.Share >= ShareAuto, "share", "is negative")
+	c.require(j.Limits.Parallel >= 0, "limits.parallel", "is negative")
+	c.require(j.Limits.Failures >= 0, "limits.failures", "is negative")
+	c.duration("limits.time", j.Limits.Time)
+	c.amount("limits.spend", j.Limits.Spend)
+	j.checkCheckpoint(&c)
+	j.checkReplication(&c)
+	j.checkGraph(&c)
+	return c.err
+}
+
+func isCommand(command []string) bool { return len(command) > 0 && command[0] != "" }
+
+func (j Job) checkCheckpoint(c *checker) {
+	k := j.Checkpoint
+	c.mode("checkpoint.mode", k.Mode, k.Save)
+	uses := func(mode Mode) bool {
+		return k.Mode == mode || slices.ContainsFunc(j.Graph, func(t Task) bool { return t.CheckpointMode == mode })
+	}
+	c.require(k.Signal == "" || validSignal.MatchString(k.Signal), "checkpoint.signal", "%q is not a signal such as SIGUSR1", k.Signal)
+	c.require(k.Signal == "" || uses(ModeRequest), "checkpoint.signal", "applies only to mode request")
+	c.require(len(k.Save)+len(k.Restore) == 0 || uses(ModeCommand), "checkpoint.mode", "save and restore apply only to mode command")
+	c.require(k.Cost == 0 && k.MaxInterval == 0 && k.Policy == "" || k.Mode != "" || len(j.Graph) > 0, "checkpoint.mode",
+		"is required: request, command, snapshot or none")
+	c.duration("checkpoint.cost", k.Cost)
+	c.duration("checkpoint.restart", k.Restart)
+	c.duration("checkpoint.max_interval", k.MaxInterval)
+	if k.Policy != "" {
+		_, err := spot.ParseCheckpointPolicy(k.Policy)
+		c.parsed("checkpoint.policy", err)
+	}
+}
+
+func (j Job) checkReplication(c *checker) {
+	r := j.Replication
+	_, known := replicationPolicies[r.policy()]
+	c.require(known, "replication.policy", "%q is not resubmit, all or impact", r.Policy)
+	c.require(r.Max >= 0 && r.Max <= maxReplicas, "replication.max", "is not between 1 and %d", maxReplicas)
+	c.duration("replication.soft_deadline", r.SoftDeadline)
+	// A deadline is kept by reserving a whole instance for each task in turn.
+	c.require(j.Deadline == 0 || r == Replication{}, "deadline", "cannot be combined with replication; use replication.soft_deadline")
+	c.require(j.Deadline == 0 || j.Share == 0 || j.Share == 1, "deadline", "cannot be combined with share")
+}
+
+func (j Job) checkGraph(c *checker) {
+	if len(j.Graph) == 0 || c.err != nil {
+		return
+	}
+	seen := map[string]string{}
+	for i, t := range j.Graph {
+		field := fmt.Sprintf("tasks.%d.", i)
+		c.name(field+"name", t.Name)
+		// Some file systems would give "Fit" and "fit" one output folder.
+		other, taken := seen[strings.ToLower(t.Name)]
+		c.require(!taken, field+"name", "%q is taken by the task %q", t.Name, other)
+		seen[strings.ToLower(t.Name)] = t.Name
+		c.require(isCommand(t.Command) || len(t.Command) == 0 && isCommand(j.Command), field+"command", "task %q has none, and nor has the job", t.Name)
+		c.duration(field+"work", t.Work)
+		c.variables(field+"env", t.Env)
+		c.resources(field+"resources", t.Resources)
+		c.mode(field+"checkpoint_mode", t.CheckpointMode, j.Checkpoint.Save)
+	}
+	if c.err == nil {
+		_, err := j.Workflow()
+		c.parsed("tasks", err)
+	}
+}
