@@ -4,10 +4,14 @@ package main
 
 import (
 	"os"
+	"slices"
 
 	"github.com/tenure/tenure/cmd/tenure/internal/cli"
+	"github.com/tenure/tenure/cmd/tenure/internal/jobcmd"
 )
 
 func main() {
-	os.Exit(cli.Main())
+	os.Exit(cli.Main(slices.Concat(
+		jobcmd.Commands(),
+	)...))
 }
