@@ -1,0 +1,97 @@
+// Package compose reads Compose files into a [protocol.Topology], and says what
+// each service needs to run. Parsing is compose-go's.
+//
+// Every service, whatever its profile, is a node with the default protocol. It
+// depends on the services in depends_on, links and volumes_from, and on one that
+// network_mode, ipc or pid names. A dependency does not cascade if it has
+// "required: false", "x-cascade: false" or the condition service_completed_successfully.
+//
+// A file may be 4 MiB, nest 100 deep, and expand through aliases to a million values.
+package compose
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"path/filepath"
+	"time"
+
+	"github.com/tenure/tenure/internal/input"
+	"github.com/tenure/tenure/protocol"
+)
+
+// ErrNotCompose is wrapped by the error for YAML that has no services.
+var ErrNotCompose = errors.New("not a Compose file")
+
+// Options adjusts reading.
+type Options struct {
+	// Env gives the variables to interpolate, and overrides a .env file. The process's environment is not read.
+	Env map[string]string
+	// Lenient accepts a file that Compose would refuse to run, such as one that lacks
+	// a required variable or an included file. The reason is then a warning, the
+	// topology holds the dependencies written in the file itself, and Services is nil.
+	Lenient bool
+}
+
+// Project is a Compose application.
+type Project struct {
+	// Name is the file's name key, or else that of its folder.
+	Name string
+	// Dir is the absolute path of the file's folder. It is empty after [Read].
+	Dir      string
+	Topology *protocol.Topology
+	// Services is sorted by name, as are the Topology's nodes.
+	Services []Service
+	// Warnings say what was left out.
+	Warnings []string
+}
+
+// Service is what is needed to run a service, with variables interpolated.
+type Service struct {
+	Name string
+	// Line is 0 for a service from an included file.
+	Line                int
+	Image               string
+	Entrypoint, Command []string
+	// Environment includes the service's env_file.
+	Environment map[string]string
+	WorkingDir  string
+	Ports       []Port
+	// Healthcheck is nil if there is none or it is disabled.
+	Healthcheck *Healthcheck
+	// Replicas comes from scale or deploy.replicas, and is 1 by default.
+	Replicas int
+	// Extensions holds the service's keys that begin with "x-".
+	Extensions map[string]json.RawMessage
+}
+
+// Port is a port on which a service listens.
+type Port struct {
+	Target int
+	// Published is the host's port or range of ports. It may be empty.
+	Published string
+	HostIP    string
+	Protocol  string
+}
+
+// Healthcheck tells whether a service works. What the file leaves out is zero.
+type Healthcheck struct {
+	// Test is "CMD" and a program's arguments, or "CMD-SHELL" and a shell command.
+	Test                           []string
+	Interval, Timeout, StartPeriod time.Duration
+	Retries                        int
+}
+
+// Read reads a Compose file and touches no other: include, env_file, and
+// extends from another file are left out with a warning.
+func Read(r io.Reader, opts Options) (*Project, error) { return read(r, "", opts) }
+
+// ReadFile reads a Compose file, the .env file beside it, and the local files that
+// it includes or extends. It reads no override file and fetches no URL.
+func ReadFile(path string, opts Options) (*Project, error) {
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	return input.File(path, func(r io.Reader) (*Project, error) { return read(r, absolute, opts) })
+}

@@ -1,0 +1,216 @@
+package compose
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/loader"
+	"github.com/compose-spec/compose-go/v2/types"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/tenure/tenure/internal/input"
+	"github.com/tenure/tenure/internal/yamlfile"
+)
+
+// dependencyKeys are the keys of a service that bear on the topology.
+var dependencyKeys = []string{"depends_on", "links", "volumes_from", "network_mode", "ipc", "pid", "extends"}
+
+type reader struct {
+	path, dir string // empty where there are no files
+	root      *yaml.Node
+	variables variables
+	warnings  []string
+}
+
+func read(source io.Reader, path string, opts Options) (*Project, error) {
+	r := &reader{path: path}
+	if path != "" {
+		r.dir = filepath.Dir(path)
+	}
+	err := r.parse(source)
+	if err != nil {
+		return nil, err
+	}
+	if r.variables, err = readVariables(r.dir, opts.Env); err != nil {
+		return nil, err
+	}
+	root := r.root
+	if path == "" {
+		root = r.withoutFiles(root)
+	}
+	loaded, err := r.load(root)
+	runnable := err == nil
+	if !runnable && opts.Lenient {
+		r.warnings = append(r.warnings, fmt.Sprintf("%v; so only the dependencies written in this file are read", err))
+		loaded, err = r.load(r.withoutFiles(onlyDependencies(root)))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return r.project(loaded, runnable)
+}
+
+func (r *reader) parse(source io.Reader) error {
+	data, err := input.ReadAll(source, yamlfile.MaxBytes)
+	if err != nil {
+		return err
+	}
+	document, err := yamlfile.Parse(data)
+	if err != nil {
+		return err
+	}
+	services := yamlfile.Get(document.Root, "services")
+	if services == nil && yamlfile.Get(document.Root, "include") == nil {
+		return fmt.Errorf("%w: it has no services", ErrNotCompose)
+	}
+	for _, d := range document.Duplicates {
+		if d.Mapping == services {
+			return fmt.Errorf("line %d: service %q is declared twice", d.Key.Line, d.Key.Value)
+		}
+		r.warn(d.Key.Line, "the key %q is repeated; the last one counts", d.Key.Value)
+	}
+	// compose-go would print that the key is obsolete.
+	r.root = filter(document.Root, func(key, _ *yaml.Node) bool { return key.Value != "version" })
+	return nil
+}
+
+func (r *reader) warn(line int, format string, args ...any) {
+	if line > 0 {
+		format = fmt.Sprintf("line %d: %s", line, format)
+	}
+	r.warnings = append(r.warnings, fmt.Sprintf(format, args...))
+}
+
+func (r *reader) load(root *yaml.Node) (project *types.Project, err error) {
+	// compose-go asserts types in extends and include before it validates them.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a value has the wrong type: %v", cause)
+		}
+	}()
+	content, err := yaml.Marshal(root)
+	if err != nil {
+		return nil, err
+	}
+	details := types.ConfigDetails{
+		WorkingDir:  r.dir,
+		ConfigFiles: []types.ConfigFile{{Filename: r.path, Content: content}},
+		Environment: r.variables.values.Clone(),
+	}
+	project, err = loader.LoadWithContext(context.Background(), details, func(o *loader.Options) {
+		name := loader.NormalizeProjectName(filepath.Base(r.dir))
+		if name == "" {
+			name = "app"
+		}
+		o.SetProjectName(name, false)
+		o.Profiles = []string{"*"}
+		o.SkipConsistencyCheck = true // it refuses cycles, and services without an image
+		o.SkipResolveLabels = true
+		o.ResolvePaths = r.dir != ""
+		o.MaxNodeVisits = 2 * yamlfile.MaxValues
+		o.Interpolate.Substitute = r.variables.substitute
+		o.ResourceLoaders = []loader.ResourceLoader{gate{r.dir}}
+	})
+	if err != nil {
+		return nil, r.locate(err)
+	}
+	return project, nil
+}
+
+var dottedPath = regexp.MustCompile(`\b(services|networks|volumes|secrets|configs)[.\[][^\s:']+`)
+
+// locate adds a line to an error of compose-go, which names only a path such as services.web.ports.
+func (r *reader) locate(err error) error {
+	message := strings.TrimPrefix(err.Error(), "validating "+r.path+": ")
+	if strings.HasPrefix(message, "validating ") {
+		return err // it is about another file
+	}
+	line, n := 0, r.root
+	for _, part := range strings.FieldsFunc(dottedPath.FindString(message), func(c rune) bool { return strings.ContainsRune(".[]", c) }) {
+		for key, value := range yamlfile.Pairs(n) {
+			if key.Value == part {
+				line, n = key.Line, value
+			}
+		}
+	}
+	if line == 0 {
+		return err
+	}
+	return fmt.Errorf("line %d: %s", line, message)
+}
+
+// withoutFiles drops whatever would make compose-go open a file.
+func (r *reader) withoutFiles(root *yaml.Node) *yaml.Node {
+	keep := func(key, value *yaml.Node) bool {
+		opensFile := key.Value == "include" || key.Value == "env_file" || key.Value == "extends" && yamlfile.Get(value, "file") != nil
+		if opensFile {
+			r.warn(key.Line, "%s is left out: it names another file", key.Value)
+		}
+		return !opensFile
+	}
+	return filterServices(filter(root, keep), keep)
+}
+
+func onlyDependencies(root *yaml.Node) *yaml.Node {
+	root = filter(root, func(key, _ *yaml.Node) bool { return key.Value == "services" || key.Value == "name" })
+	return filterServices(root, func(key, _ *yaml.Node) bool { return slices.Contains(dependencyKeys, key.Value) })
+}
+
+// filter returns a copy of a mapping with the pairs that keep accepts. It returns any other node as it is.
+func filter(mapping *yaml.Node, keep func(key, value *yaml.Node) bool) *yaml.Node {
+	if !yamlfile.IsMapping(mapping) {
+		return mapping
+	}
+	kept := *mapping
+	kept.Content = nil
+	for key, value := range yamlfile.Pairs(mapping) {
+		if keep(key, value) {
+			kept.Content = append(kept.Content, key, value)
+		}
+	}
+	return &kept
+}
+
+// filterServices returns a copy of root with each service filtered.
+func filterServices(root *yaml.Node, keep func(key, value *yaml.Node) bool) *yaml.Node {
+	all := func(_, _ *yaml.Node) bool { return true }
+	root = filter(root, all)
+	for i := 0; i < len(root.Content); i += 2 {
+		if root.Content[i].Value == "services" && yamlfile.IsMapping(root.Content[i+1]) {
+			services := filter(root.Content[i+1], all)
+			for j := 1; j < len(services.Content); j += 2 {
+				services.Content[j] = filter(services.Content[j], keep)
+			}
+			root.Content[i+1] = services
+		}
+	}
+	return root
+}
+
+// gate is a resource loader that claims the includes that must not be read, in order to refuse them.
+type gate struct{ dir string }
+
+func (g gate) Accept(path string) bool { return g.check(path) != nil }
+func (g gate) Dir(path string) string  { return path }
+
+func (g gate) Load(_ context.Context, path string) (string, error) {
+	return "", fmt.Errorf("%s: %w", path, g.check(path))
+}
+
+func (g gate) check(path string) error {
+	switch {
+	case g.dir == "":
+		return errors.New("no other file may be read")
+	case strings.Contains(path, "://") || strings.HasPrefix(path, "git@"):
+		return errors.New("only local files are read")
+	case !filepath.IsAbs(path):
+		path = filepath.Join(g.dir, path)
+	}
+	return checkSize(path)
+}
