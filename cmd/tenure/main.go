@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/tenure/tenure/cmd/tenure/internal/appcmd"
 	"github.com/tenure/tenure/cmd/tenure/internal/cli"
 	"github.com/tenure/tenure/cmd/tenure/internal/jobcmd"
 )
@@ -13,5 +14,6 @@ import (
 func main() {
 	os.Exit(cli.Main(slices.Concat(
 		jobcmd.Commands(),
+		appcmd.Commands(),
 	)...))
 }
