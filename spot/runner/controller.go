@@ -148,7 +148,7 @@ func (c *controller) commit(ctx, caller context.Context) error {
 
 // account brings costs up to date, and records progress now and then for Status to see.
 func (c *controller) account() {
-	record := time.Since(c.recordedAt) >= max(4*c.site.poll, time.Second)
+	record := time.Since(c.recordedAt) >= max(12*c.site.poll, time.Second)
 	for _, in := range c.active {
 		if !in.LaunchedAt.IsZero() && in.EndedAt.IsZero() {
 			in.Cost = c.markets.cost(in, c.now)

@@ -227,6 +227,9 @@ func (c *controller) launchAnswered(in *instance, launched drivers.Instance, err
 		return nil
 	case errors.Is(err, drivers.ErrThrottled):
 		return err
+	case errors.Is(err, drivers.ErrNotFound): // an earlier call started it, and it is long gone
+		c.abandonLaunch(in)
+		return nil
 	case errors.Is(err, drivers.ErrInvalid):
 		c.halt(JobStopped, "a launch was rejected", err)
 		c.abandonLaunch(in)
