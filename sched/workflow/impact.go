@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// replicaCost is the share by which all replicas together may lengthen the schedule.
-	replicaCost = 0.002
+	// leastImpact keeps rounding up from replicating every task.
+	leastImpact = 0.05
 	// Trying a replica takes one pass of HEFT, so the trials are bounded: in
 	// number, in task placements, and by a run of refusals.
 	maxTrials          = 64
@@ -20,9 +20,9 @@ const (
 // ResubmissionImpact replicates the tasks whose resubmission would delay the
 // workflow most. It needs no model of failures, and is the default policy.
 //
-// A task may have up to 1 + ceil(impact × (MaxReplicas - 1)) copies. They are
-// granted by falling impact, and only if they leave the schedule as short and
-// would end sooner than a resubmission.
+// A task whose impact is at least 0.05 may have 1 + ceil(impact × (MaxReplicas - 1))
+// copies. They are granted by falling impact, and only if they leave the
+// schedule as short and would end sooner than a resubmission.
 type ResubmissionImpact struct {
 	// MaxReplicas (repmax) is the most copies that a task gets. Zero means 3.
 	MaxReplicas int
@@ -134,13 +134,13 @@ func (r ResubmissionImpact) Replicas(ctx context.Context, g *Graph, p Platform) 
 func (m *model) grantReplicas(ctx context.Context, impacts []float64, most int) []int {
 	replicas := slices.Repeat([]int{1}, m.Len())
 	l, order := newLister(m, replicas), m.byFalling(m.upwardRanks())
-	limit := l.place(order) * (1 + replicaCost)
+	limit := l.place(order) + tolerance
 	candidates, trials := m.byFalling(impacts), min(maxTrials, maxTrialPlacements/max(m.Len(), 1))
 	for copies := 2; copies <= most; copies++ {
 		refusals := 0
 		for _, task := range candidates {
 			deserved := 1 + int(math.Ceil(impacts[task]*float64(most-1)))
-			if deserved < copies || trials == 0 || refusals == maxRefusals || ctx.Err() != nil {
+			if impacts[task] < leastImpact || deserved < copies || trials == 0 || refusals == maxRefusals || ctx.Err() != nil {
 				break
 			}
 			if replicas[task] < copies-1 {

@@ -13,24 +13,13 @@ const (
 	replicaAllowance = 0.01
 )
 
-// Progress is the state of a run. Times count from its start.
-type Progress struct {
-	Now time.Duration
-	// Done has the copy that finished, for each finished task.
-	Done []Slot
-	// Running has the copies under way, each with the time at which it should end.
-	Running []Slot
-	// Down lists the processors that cannot be used.
-	Down []int
-}
-
 // MonitorOptions configures a Monitor.
 type MonitorOptions struct {
 	// Deadline is the soft deadline, from the start of the run. With zero the run is never behind.
 	Deadline time.Duration
 	// Policy is ResubmissionImpact if nil.
 	Policy ReplicationPolicy
-	// Scheduler makes the first schedule, and is Refined if nil. Later ones are HEFT's, which are quick.
+	// Scheduler makes the first schedule, and is Refined if nil.
 	Scheduler Scheduler
 }
 
@@ -46,7 +35,7 @@ type Monitor struct {
 	// These are replaced, never changed, so a copy of a Monitor is independent.
 	schedule  Schedule
 	plannedAt float64
-	due       []float64 // by task, when its first copy should end
+	first     []placement // by task, the copy that should end first
 }
 
 // NewMonitor replicates and schedules g.
@@ -103,10 +92,18 @@ func (m *model) inRunningOrder(s Schedule) Schedule {
 }
 
 func (m *Monitor) adopt(s Schedule, running []Slot, now float64) {
-	m.schedule, m.plannedAt, m.due = s, now, slices.Repeat([]float64{never}, m.model.Len())
-	for _, slot := range slices.Concat(s.Slots, running) {
-		m.due[slot.Task] = min(m.due[slot.Task], float64(slot.End))
+	m.schedule, m.plannedAt, m.first = s, now, m.model.firstCopies(slices.Concat(s.Slots, running))
+}
+
+// firstCopies gives, by task, the slot that ends first. A task without one is nowhere and never ends.
+func (m *model) firstCopies(slots []Slot) []placement {
+	first := slices.Repeat([]placement{{processor: nowhere, end: never}}, m.Len())
+	for _, slot := range slots {
+		if end := float64(slot.End); end < first[slot.Task].end {
+			first[slot.Task] = placement{slot.Task, slot.Processor, float64(slot.Start), end}
+		}
 	}
+	return first
 }
 
 // Schedule returns the current schedule.
@@ -118,12 +115,12 @@ func (m *Monitor) Schedule() Schedule {
 // at risk. The slack between the schedule and the deadline may be spent evenly
 // over the run; a task is behind when it is later than its share allows.
 func (m *Monitor) Behind(task int, end time.Duration) bool {
-	if m.deadline == 0 || task < 0 || task >= len(m.due) || m.due[task] == never {
+	if m.deadline == 0 || task < 0 || task >= len(m.first) || m.first[task].end == never {
 		return false
 	}
-	makespan := float64(m.schedule.Makespan)
-	elapsed := (m.due[task] - m.plannedAt) / max(makespan-m.plannedAt, 1)
-	return float64(end)-m.due[task] > max((m.deadline-makespan)*elapsed, leastLateness*max(m.deadline, makespan))
+	due, makespan := m.first[task].end, float64(m.schedule.Makespan)
+	elapsed := (due - m.plannedAt) / max(makespan-m.plannedAt, 1)
+	return float64(end)-due > max((m.deadline-makespan)*elapsed, leastLateness*max(m.deadline, makespan))
 }
 
 // Reschedule plans the tasks that are neither done nor running, and returns
@@ -141,13 +138,15 @@ func (m *Monitor) Reschedule(ctx context.Context, progress Progress) (Schedule, 
 			return Schedule{}, err
 		}
 	}
-	order, now := rest.byFalling(rest.upwardRanks()), float64(progress.Now)
-	var chosen *lister
-	shortest := never
-	for _, replicas := range choices {
+	now := float64(progress.Now)
+	chosen, order := m.bestArrangement(rest, choices[0])
+	limit := chosen.makespan + replicaAllowance*(chosen.makespan-now)
+	if chosen.makespan <= m.deadline {
+		limit = min(limit, (chosen.makespan+m.deadline)/2)
+	}
+	for _, replicas := range choices[1:] {
 		l := newLister(rest, replicas)
-		shortest = min(shortest, l.place(order))
-		if chosen == nil || l.makespan-shortest <= replicaAllowance*(shortest-now) {
+		if l.pins = chosen.pins; l.place(order) <= limit {
 			chosen = l
 		}
 	}
@@ -158,6 +157,28 @@ func (m *Monitor) Reschedule(ctx context.Context, progress Progress) (Schedule, 
 	s.Makespan = time.Duration(chosen.makespan)
 	m.adopt(s, progress.Running, now)
 	return m.Schedule(), nil
+}
+
+// bestArrangement tries the current schedule as it is, its order with free
+// choice of processors, and HEFT afresh. HEFT alone would throw away what a better scheduler had found.
+func (m *Monitor) bestArrangement(rest *model, replicas []int) (best *lister, bestOrder []int) {
+	priority, pins := make([]float64, rest.Len()), make([]int, rest.Len())
+	for task, first := range m.first {
+		priority[task], pins[task] = -first.start, first.processor
+		if first.processor != nowhere && rest.freeAt[first.processor] == never {
+			pins[task] = nowhere
+		}
+	}
+	rest.raiseParents(priority)
+	current := rest.byFalling(priority)
+	for _, try := range []struct{ order, pins []int }{{current, pins}, {current, nil}, {rest.byFalling(rest.upwardRanks()), nil}} {
+		l := newLister(rest, replicas)
+		l.pins = try.pins
+		if makespan := l.place(try.order); best == nil || makespan < best.makespan {
+			best, bestOrder = l, try.order
+		}
+	}
+	return best, bestOrder
 }
 
 // replicationChoices lists replica counts from the fewest to the most.
@@ -176,75 +197,4 @@ func (m *Monitor) replicationChoices(ctx context.Context, rest *model) ([][]int,
 		raised[task] = max(m.policy.Resubmit(renewed[task], 1), renewed[task])
 	}
 	return [][]int{nil, renewed, raised}, nil
-}
-
-// after returns the model of what remains of a run.
-func (m *model) after(progress Progress) (*model, error) {
-	rest, now := *m, float64(progress.Now)
-	rest.freeAt = slices.Repeat([]float64{now}, len(m.speed))
-	rest.settled = slices.Repeat([]placement{{processor: nowhere, end: never}}, m.Len())
-	for _, slot := range slices.Concat(progress.Done, progress.Running) {
-		if err := m.checkSlot(slot); err != nil {
-			return nil, err
-		}
-		if end := float64(slot.End); end < rest.settled[slot.Task].end {
-			rest.settled[slot.Task] = placement{slot.Task, slot.Processor, float64(slot.Start), end}
-		}
-	}
-	for _, slot := range progress.Running {
-		// Its processor is free when the first copy ends and cancels it.
-		rest.freeAt[slot.Processor] = max(rest.freeAt[slot.Processor], rest.settled[slot.Task].end)
-	}
-	for _, processor := range progress.Down {
-		if processor < 0 || processor >= len(m.speed) {
-			return nil, invalid("there is no processor %d", processor)
-		}
-		if rest.freeAt[processor] != never {
-			rest.freeAt[processor] = never
-			rest.usable--
-		}
-	}
-	if rest.usable == 0 {
-		return nil, invalid("every processor is down")
-	}
-	return &rest, nil
-}
-
-// unsettled returns the tasks yet to start as a workflow of their own on the
-// usable processors, and their indices in m.
-func (m *model) unsettled() (*model, []int, error) {
-	var tasks []Task
-	var indices []int
-	for i, task := range m.tasks {
-		if m.isSettled(i) {
-			continue
-		}
-		task.Needs, task.Inputs, task.Times = nil, nil, onUsable(m, task.Times)
-		for _, parent := range m.parents[i] {
-			if id := m.tasks[parent.task].ID; !m.isSettled(parent.task) {
-				if task.Inputs == nil {
-					task.Inputs = map[string]int64{}
-				}
-				task.Needs, task.Inputs[id] = append(task.Needs, id), m.tasks[i].Inputs[id]
-			}
-		}
-		tasks, indices = append(tasks, task), append(indices, i)
-	}
-	g, err := New(tasks)
-	if err != nil {
-		return nil, nil, err
-	}
-	platform := m.platform
-	platform.Processors = onUsable(m, platform.Processors)
-	remaining, err := newModel(g, platform)
-	return remaining, indices, err
-}
-
-func onUsable[T any](m *model, byProcessor []T) (kept []T) {
-	for processor, value := range byProcessor {
-		if m.freeAt[processor] != never {
-			kept = append(kept, value)
-		}
-	}
-	return kept
 }
