@@ -181,21 +181,29 @@ func (t *Table) String(c Column) string {
 // Width is the number of cells in the current row.
 func (t *Table) Width() int { return len(t.row) }
 
+// Float returns a cell that must hold a finite number.
+func (t *Table) Float(c Column) float64 {
+	x, err := ParseFloat(t.String(c))
+	if err != nil {
+		t.Failf("%s: %w", c.name, err)
+	}
+	return x
+}
+
 // thousands matches a number whose comma may be either kind of separator.
 var thousands = regexp.MustCompile(`^[-+]?[1-9]\d{0,2},\d{3}$`)
 
-// Float returns a cell that must hold a finite number, with a decimal point or comma.
-func (t *Table) Float(c Column) float64 {
-	cell := t.String(c)
-	if strings.Contains(cell, ",") && !thousands.MatchString(cell) {
-		cell = strings.Replace(cell, ",", ".", 1)
+// ParseFloat reads a finite number with a decimal point, or a comma that can only be decimal.
+func ParseFloat(s string) (float64, error) {
+	number := s
+	if strings.Contains(s, ",") && !thousands.MatchString(s) {
+		number = strings.Replace(s, ",", ".", 1)
 	}
-	x, err := strconv.ParseFloat(cell, 64)
+	x, err := strconv.ParseFloat(number, 64)
 	if err != nil || math.IsNaN(x) || math.IsInf(x, 0) {
-		t.Failf("%s: %.40q is not a number (use a decimal point, and no unit or thousands separator)", c.name, t.String(c))
-		return 0
+		return 0, fmt.Errorf("%.40q is not a number (use a decimal point, and no unit or thousands separator)", s)
 	}
-	return x
+	return x, nil
 }
 
 // Time returns a cell that must hold a time.

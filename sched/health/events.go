@@ -1,0 +1,118 @@
+package health
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	eventHalfLife = day
+	eventMemory   = 7 * day
+	// A controller logs in its own time zone, which may be this far ahead of UTC.
+	clockSlack = 14 * time.Hour
+	// This many corrected errors from one sensor in a day are a warning.
+	correctedErrorBurst = 10
+)
+
+// A condition is all the events with one sensor and message.
+type condition struct {
+	text    string
+	level   Level
+	last    time.Time // when it last began
+	today   int
+	cleared bool
+}
+
+// distinctEvents drops what a later snapshot's log repeats of an earlier one's, and
+// gives an undated entry the time of the one before it, the earliest that it can have.
+func distinctEvents(snapshots []Snapshot) []Event {
+	var events []Event
+	most := map[Event]int{}
+	for _, snapshot := range snapshots {
+		here := map[Event]int{}
+		var previous time.Time
+		for _, event := range snapshot.Events {
+			if event.Time.IsZero() {
+				event.Time = previous
+			}
+			event.Time = event.Time.UTC()
+			previous = event.Time
+			if here[event]++; here[event] > most[event] {
+				most[event]++
+				events = append(events, event)
+			}
+		}
+	}
+	slices.SortStableFunc(events, func(a, b Event) int { return a.Time.Compare(b.Time) })
+	return events
+}
+
+func conditionsOf(events []Event, now time.Time) []*condition {
+	var all []*condition
+	byText := map[string]*condition{}
+	for _, event := range events {
+		if event.Time.After(now.Add(clockSlack)) || event.Level < Warning && !event.Cleared && !isCorrectedError(event.Message) {
+			continue
+		}
+		text := strings.TrimPrefix(event.Sensor+": "+event.Message, ": ")
+		c := byText[text]
+		if c == nil {
+			c = &condition{text: text, level: event.Level, last: event.Time}
+			byText[text], all = c, append(all, c)
+		}
+		if c.cleared = event.Cleared; c.cleared {
+			continue
+		}
+		c.level, c.last = event.Level, event.Time
+		if now.Sub(event.Time) <= day {
+			c.today++
+		}
+		if c.today >= correctedErrorBurst {
+			c.level = max(c.level, Warning)
+		}
+	}
+	return all
+}
+
+func eventReasons(snapshots []Snapshot, now time.Time) []Reason {
+	var reasons []Reason
+	var old []*condition
+	for _, c := range conditionsOf(distinctEvents(snapshots), now) {
+		if c.level < Warning {
+			continue
+		} else if now.Sub(c.last) > eventMemory {
+			old = append(old, c)
+		} else {
+			reasons = append(reasons, c.reason(now))
+		}
+	}
+	if len(old) > 0 {
+		latest := slices.MaxFunc(old, func(a, b *condition) int { return a.last.Compare(b.last) })
+		when := "undated"
+		if !latest.last.IsZero() {
+			when = "on " + latest.last.Format(time.DateOnly)
+		}
+		reasons = append(reasons, Reason{"event", OK, 0, fmt.Sprintf("older faults, not counted: %d; the latest, %s, is %s", len(old), when, latest.text)})
+	}
+	return reasons
+}
+
+// reason lowers the condition's level by one if it has cleared, and by one if it is over a day old.
+func (c *condition) reason(now time.Time) Reason {
+	age := max(now.Sub(c.last), 0)
+	r := Reason{"event", c.level, levelScores[c.level] * math.Exp2(-float64(age)/float64(eventHalfLife)),
+		fmt.Sprintf("%s, %s ago", c.text, roughly(age))}
+	if c.today > 1 {
+		r.Text += fmt.Sprintf(", %d times in a day", c.today)
+	}
+	if c.cleared {
+		r.Level, r.Score, r.Text = r.Level-1, r.Score/4, r.Text+", since cleared"
+	}
+	if age > day {
+		r.Level = max(r.Level-1, OK)
+	}
+	return r
+}

@@ -1,0 +1,137 @@
+package health
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tenure/tenure/internal/input"
+)
+
+// The names that a header may give each column. The last ones are those of Los Alamos's release.
+const (
+	nodeNames  = "node|host|hostname|machine|node id|nodenum"
+	timeNames  = "time|timestamp"
+	startNames = "start|start time|prob started"
+	endNames   = "end|end time|prob fixed"
+	fleetNames = "fleet|cluster|system"
+)
+
+// traceStart is day 0 of a fault trace, which has no dates.
+var traceStart = time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC)
+
+func readOutageTable(t *input.Table) ([]Fleet, error) {
+	node, start, end := t.Column(nodeNames), t.Column(startNames), t.Column(endNames)
+	name, size := t.Column(fleetNames), t.Column("nodes")
+	isLANL := t.Column("prob started").Exists()
+	when := func(c input.Column) time.Time {
+		if isLANL { // its layout says that the month comes first
+			if at, err := time.Parse("1/2/2006 15:04", t.String(c)); err == nil {
+				return at
+			}
+		}
+		return checkedTime(t, c)
+	}
+	fleets := map[string]Fleet{}
+	for rows := 1; t.Next(); rows++ {
+		outage := Outage{Node: t.String(node), Start: when(start)}
+		if t.String(end) != "" {
+			if outage.End = when(end); outage.End.Before(outage.Start) {
+				t.Failf("the outage ends before it starts")
+			}
+		}
+		fleet := fleets[t.String(name)]
+		fleet.Name, fleet.Outages = t.String(name), append(fleet.Outages, outage)
+		if t.String(size) != "" {
+			fleet.Size = max(fleet.Size, int(min(t.Float(size), maxRecords)))
+		}
+		fleets[fleet.Name] = fleet
+		if rows > maxRecords {
+			t.Failf("%w", errTooManyRecords)
+		}
+	}
+	if t.Err() == nil && len(fleets) == 0 {
+		return nil, errors.New("line 1: the table has no outages")
+	}
+	return slices.SortedFunc(maps.Values(fleets), func(a, b Fleet) int { return cmp.Compare(a.Name, b.Name) }), t.Err()
+}
+
+// checkedTime refuses the years that only a mistake gives, and that a backtest would walk through day by day.
+func checkedTime(t *input.Table, c input.Column) time.Time {
+	when := t.Time(c)
+	if when.Year() < 1970 || when.Year() > 2200 {
+		t.Failf("the time %.40q is not between 1970 and 2200", t.String(c))
+	}
+	return when
+}
+
+// readFaultTrace reads the InfiniteHBD format. Faults of one node may overlap, so an end closes the oldest.
+func readFaultTrace(text []byte) ([]Fleet, error) {
+	const maxDays = 36500
+	var outages []Outage
+	open := map[string][]int{}
+	j := input.NewJSON(bytes.NewReader(text))
+	readEvent := func() error {
+		var event struct {
+			Node string   `json:"node_id"`
+			Day  *float64 `json:"event_time"`
+			Type string   `json:"event_type"`
+		}
+		if err := j.Decode(&event); err != nil {
+			return err
+		}
+		if event.Day == nil || *event.Day < 0 || *event.Day > maxDays {
+			return fmt.Errorf("a fault needs an event_time from 0 to %d days", maxDays)
+		}
+		when := traceStart.Add(time.Duration(*event.Day * float64(day)).Round(time.Millisecond))
+		switch pending := open[event.Node]; {
+		case len(outages) >= maxRecords:
+			return errTooManyRecords
+		case strings.EqualFold(event.Type, "fault_start"):
+			open[event.Node] = append(pending, len(outages))
+			outages = append(outages, Outage{Node: event.Node, Start: when})
+		case !strings.EqualFold(event.Type, "fault_end"):
+			return fmt.Errorf("event_type %.40q is not fault_start or fault_end", event.Type)
+		case len(pending) == 0 || when.Before(outages[pending[0]].Start):
+			return fmt.Errorf("a fault of %.40q ends before it starts", event.Node)
+		default:
+			outages[pending[0]].End, open[event.Node] = when, pending[1:]
+		}
+		return nil
+	}
+	if err := j.Documents(func() error { return j.Array(readEvent) }); err != nil {
+		return nil, err
+	}
+	if len(outages) == 0 {
+		return nil, errors.New("line 1: the list has no faults")
+	}
+	return []Fleet{{Outages: outages}}, nil
+}
+
+func readStateTable(t *input.Table) (map[string][]StateChange, error) {
+	node, when, state := t.Column(nodeNames), t.Column(timeNames), t.Column("state")
+	hyphenate := strings.NewReplacer(" ", "-", "_", "-")
+	changes := map[string][]StateChange{}
+	for rows := 1; t.Next(); rows++ {
+		change := StateChange{Time: checkedTime(t, when), State: State(hyphenate.Replace(strings.ToLower(t.String(state))))}
+		if !slices.Contains(states, change.State) {
+			t.Failf("state: %.40q is not one of %v", t.String(state), states)
+		}
+		changes[t.String(node)] = append(changes[t.String(node)], change)
+		if rows > maxRecords {
+			t.Failf("%w", errTooManyRecords)
+		}
+	}
+	if t.Err() == nil && len(changes) == 0 {
+		return nil, errors.New("line 1: the table has no states")
+	}
+	for _, list := range changes {
+		slices.SortStableFunc(list, compareChanges)
+	}
+	return changes, t.Err()
+}
