@@ -8,6 +8,7 @@ import (
 
 	"github.com/tenure/tenure/cmd/tenure/internal/appcmd"
 	"github.com/tenure/tenure/cmd/tenure/internal/cli"
+	"github.com/tenure/tenure/cmd/tenure/internal/healthcmd"
 	"github.com/tenure/tenure/cmd/tenure/internal/jobcmd"
 )
 
@@ -15,5 +16,6 @@ func main() {
 	os.Exit(cli.Main(slices.Concat(
 		jobcmd.Commands(),
 		appcmd.Commands(),
+		healthcmd.Commands(),
 	)...))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 )
 
@@ -56,6 +57,30 @@ func ReadAll(r io.Reader, limit int64) ([]byte, error) {
 	}
 	return io.ReadAll(text)
 }
+
+// Lines returns text with line feeds, if it ends its lines with carriage
+// returns alone, as spreadsheets on a Mac may.
+func Lines(text io.Reader) io.Reader {
+	buffered := bufio.NewReaderSize(text, 64<<10)
+	head, err := buffered.Peek(buffered.Size())
+	var whole io.Reader = buffered
+	if err != nil { // Peek has taken the error, and a source need not repeat it
+		whole = io.MultiReader(bytes.NewReader(head), failing{err})
+	}
+	if bytes.Contains(head, []byte{'\n'}) || !bytes.Contains(head, []byte{'\r'}) {
+		return whole
+	}
+	return transform.NewReader(whole, runes.Map(func(r rune) rune {
+		if r == '\r' {
+			return '\n'
+		}
+		return r
+	}))
+}
+
+type failing struct{ err error }
+
+func (f failing) Read([]byte) (int, error) { return 0, f.err }
 
 // File calls read on the opened file and puts the path in front of its error.
 func File[T any](path string, read func(io.Reader) (T, error)) (T, error) {

@@ -6,14 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
-
-	"github.com/araddon/dateparse"
 )
 
 // maxPreamble is how many lines may stand above a table's header.
@@ -29,6 +24,7 @@ type Table struct {
 	source  records
 	csv     *csv.Reader
 	columns map[string]int
+	width   int // of the header, or 0 without one
 	above   int // lines that csv did not see
 	row     []string
 	err     error
@@ -38,7 +34,7 @@ type Table struct {
 // tabs or bars, names every required column. A column's name may list
 // alternatives, as in "timestamp|time", here and in the accessors.
 func NewTable(text io.Reader, required ...string) (*Table, error) {
-	lines := bufio.NewReaderSize(text, 64<<10)
+	lines := bufio.NewReaderSize(Lines(text), 64<<10)
 	for n := 1; n <= maxPreamble+1; n++ {
 		line, err := lines.ReadSlice('\n')
 		if err != nil && err != io.EOF && err != bufio.ErrBufferFull {
@@ -46,7 +42,8 @@ func NewTable(text io.Reader, required ...string) (*Table, error) {
 		}
 		var best *Table
 		for _, comma := range ",;\t|" {
-			t := &Table{columns: headerColumns(string(line), comma), above: n}
+			names, _ := newCSV(strings.NewReader(string(line)), comma).Read() // a line that does not parse is no header
+			t := &Table{columns: indexColumns(names), width: len(names), above: n}
 			if t.hasAll(required) && (best == nil || len(t.columns) > len(best.columns)) {
 				best = t.from(lines, comma)
 			}
@@ -60,7 +57,7 @@ func NewTable(text io.Reader, required ...string) (*Table, error) {
 
 // NewBareTable reads text that has no header, naming its columns in order.
 func NewBareTable(text io.Reader, comma rune, columns ...string) *Table {
-	return (&Table{columns: indexColumns(columns)}).from(text, comma)
+	return (&Table{columns: indexColumns(columns)}).from(Lines(text), comma)
 }
 
 func (t *Table) from(text io.Reader, comma rune) *Table {
@@ -73,11 +70,6 @@ func newCSV(text io.Reader, comma rune) *csv.Reader {
 	r := csv.NewReader(text)
 	r.Comma, r.FieldsPerRecord, r.ReuseRecord, r.TrimLeadingSpace = comma, -1, true, comma != '\t'
 	return r
-}
-
-func headerColumns(line string, comma rune) map[string]int {
-	names, _ := newCSV(strings.NewReader(line), comma).Read() // a line that does not parse is no header
-	return indexColumns(names)
 }
 
 func indexColumns(names []string) map[string]int {
@@ -139,11 +131,15 @@ func (t *Table) Next() bool {
 			t.err = err
 			break
 		}
-		for _, cell := range row {
-			if strings.TrimSpace(cell) != "" {
-				t.row = row
-				return true
-			}
+		filled := len(row)
+		for filled > 0 && strings.TrimSpace(row[filled-1]) == "" {
+			filled--
+		}
+		if t.width > 0 && filled > t.width { // the cells have shifted, so none can be trusted
+			t.Failf("the row has %d cells and the header %d; quote a cell that holds the separator", filled, t.width)
+		} else if filled > 0 {
+			t.row = row
+			return true
 		}
 	}
 	return false
@@ -190,22 +186,6 @@ func (t *Table) Float(c Column) float64 {
 	return x
 }
 
-// thousands matches a number whose comma may be either kind of separator.
-var thousands = regexp.MustCompile(`^[-+]?[1-9]\d{0,2},\d{3}$`)
-
-// ParseFloat reads a finite number with a decimal point, or a comma that can only be decimal.
-func ParseFloat(s string) (float64, error) {
-	number := s
-	if strings.Contains(s, ",") && !thousands.MatchString(s) {
-		number = strings.Replace(s, ",", ".", 1)
-	}
-	x, err := strconv.ParseFloat(number, 64)
-	if err != nil || math.IsNaN(x) || math.IsInf(x, 0) {
-		return 0, fmt.Errorf("%.40q is not a number (use a decimal point, and no unit or thousands separator)", s)
-	}
-	return x, nil
-}
-
 // Time returns a cell that must hold a time.
 func (t *Table) Time(c Column) time.Time {
 	when, err := ParseTime(t.String(c))
@@ -213,19 +193,4 @@ func (t *Table) Time(c Column) time.Time {
 		t.Failf("%s: %w", c.name, err)
 	}
 	return when
-}
-
-// ParseTime reads any unambiguous spelling of a time, as UTC unless it names a zone.
-func ParseTime(s string) (time.Time, error) {
-	// Nearly every large file has RFC 3339, which the standard library reads ten times faster.
-	if when, err := time.Parse(time.RFC3339, strings.Replace(s, " ", "T", 1)); err == nil {
-		return when.UTC(), nil
-	}
-	when, err := dateparse.ParseStrict(s)
-	if errors.Is(err, dateparse.ErrAmbiguousMMDD) {
-		return time.Time{}, fmt.Errorf("%.40q may be day-first or month-first; write dates as 2006-01-02", s)
-	} else if err != nil {
-		return time.Time{}, fmt.Errorf("%.40q is not a time such as 2006-01-02T15:04:05Z", s)
-	}
-	return when.UTC(), nil
 }

@@ -118,20 +118,24 @@ func parseSensor(cells []string) (Sensor, error) {
 	sensor := Sensor{Name: cells[0]}
 	var status string
 	var err error
-	switch n := len(cells); {
-	case n >= 4 && sensorID.MatchString(cells[1]): // sdr elist: name, ID, status, entity, reading
+	n := len(cells)
+	for n > 1 && cells[n-1] == "" {
+		n--
+	}
+	switch {
+	case len(cells) >= 4 && sensorID.MatchString(cells[1]): // sdr elist: name, ID, status, entity, reading
 		status = cells[2]
 		sensor.setReading(strings.Trim(strings.Join(cells[4:], ", "), ", "))
 	case n == 3: // sdr: name, reading, status
 		status = cells[2]
 		sensor.setReading(cells[1])
-	case n == 10: // sensor: name, value, unit, status, then thresholds from lowest to highest
+	case n > 4 && n <= 10 && len(cells) >= 10 && len(cells) < 16: // sensor: name, value, unit, status, then thresholds from lowest to highest
 		status = cells[3]
 		err = sensor.setColumns(cells, 4, 5, 6, 7, 8, 9)
-	case n >= 16: // sdr as CSV with -v
+	case len(cells) >= 16: // sdr as CSV with -v
 		status = cells[3]
 		err = sensor.setColumns(cells, 13, 14, 15, 12, 11, 10)
-	case n >= 4 && strings.Join(cells[4:], "") == "": // sdr as CSV
+	case n == 4: // sdr as CSV
 		status = cells[3]
 		err = sensor.setColumns(cells)
 	}

@@ -31,7 +31,11 @@ type Records struct {
 // It takes at most 64 MiB, after gzip or zstd, and a million records.
 // docs/health.md describes the formats.
 func Read(r io.Reader) (Records, error) {
-	text, err := input.ReadAll(r, maxBytes)
+	plain, err := input.Text(r, maxBytes)
+	if err != nil {
+		return Records{}, err
+	}
+	text, err := io.ReadAll(input.Lines(plain))
 	if err != nil {
 		return Records{}, err
 	}

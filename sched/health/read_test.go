@@ -25,7 +25,7 @@ var (
 	withThresholds = []string{
 		"CPU | 91.000 | degrees C | nc | 1.000 | 2.000 | 3.000 | 90.000 | 95.000 | 99.000\n",
 		"\ufeffrack 4\r\n\r\nCPU | 91,0 | degrees C | NC | 1 | 2 | 3 | 90 | 95 | 99\r\n",
-		"CPU;91;degrees C;nc;1;2;3;90;95;99\n;;;\n",
+		"CPU;91;degrees C;nc;1;2;3;90;95;99;\r;;;\r",
 		"Running Get, transit 0, target 0x20\nCPU,91,% degrees C,unc,3.1,Processor,Temperature,,,,99,95,90,1,2,3,0,127\n",
 		`{"Temperatures":[{"Name":"CPU","ReadingCelsius":91,"Status":{"State":"Enabled","Health":"Warning"},"LowerThresholdFatal":2,
 		  "LowerThresholdNonCritical":3,"UpperThresholdNonCritical":90,"UpperThresholdCritical":95,"UpperThresholdFatal":99}]}`,

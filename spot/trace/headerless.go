@@ -18,16 +18,16 @@ var headerlessFormats = []struct {
 	columns  string
 	read     func(*input.Table, *collector) error
 }{
-	{rowPattern(`SpotPriceHistory(_)F_F_F_F_N_F`), "tag zone id type os price time", readAWSText},
+	{rowPattern(`SpotPriceHistory(_)F_F-az\d+_F_F_N_F`), "tag zone id type os price time", readAWSText},
 	{rowPattern(`SpotPriceHistory(_)F_F_F_N_F`), "tag zone type os price time", readAWSText},
-	{rowPattern(`F(_)F_F_F_N_F`), "zone id type os price time", readPrices},
+	{rowPattern(`F(_)F-az\d+_F_F_N_F`), "zone id type os price time", readPrices},
 	{rowPattern(`F(_)F_F_N_F`), "zone type os price time", readPrices},
 	{rowPattern(`N(_)(?:add|remove)_F`), "offset action node", readMembership},
 }
 
 // rowPattern expands F to any field and N to a number, each perhaps in quotes.
 func rowPattern(shape string) *regexp.Regexp {
-	expand := strings.NewReplacer("(_)", `"?([,;\t|]) *"?`, "_", `"?[,;\t|] *"?`, "F", `[^,;\t|]+`, "N", `\d+(?:[.,]\d+)? *`)
+	expand := strings.NewReplacer("(_)", ` *"?([,;\t|]) *"? *`, "_", ` *"?[,;\t|] *"? *`, "F", `[^,;\t|]+`, "N", `\d+(?:[.,]\d+)?(?:e[-+]?\d+)?`)
 	return regexp.MustCompile(`(?i)^ *"?` + expand.Replace(shape) + `[,;\t|\s]*$`)
 }
 

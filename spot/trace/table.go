@@ -53,7 +53,8 @@ func readDelimited(text io.Reader, head []byte, c *collector) error {
 		return err
 	}
 	return errors.New("line 1: not a known kind of trace: a table needs a header that names " +
-		"timestamp and price, or timestamp and available, or start, duration and revoked")
+		"timestamp and price, or timestamp and available, or start, duration and revoked; " +
+		"without a header its first row must be zone, type, system, price and time")
 }
 
 // eachRow calls row with the series of the market that each row names.

@@ -87,7 +87,7 @@ func read(r io.Reader, opts Options, fromName spot.Market) ([]spot.History, erro
 	if err != nil {
 		return nil, err
 	}
-	buffered := bufio.NewReaderSize(text, headSize)
+	buffered := bufio.NewReaderSize(input.Lines(text), headSize)
 	head, err := buffered.Peek(headSize)
 	if err != nil && err != io.EOF {
 		return nil, err
