@@ -11,18 +11,23 @@ package main
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
+	"path/filepath"
 
 	"github.com/tenure/tenure/internal/agent"
 	"github.com/tenure/tenure/internal/units"
 )
 
-func main() { os.Exit(run(os.Args[1:], os.Stderr)) }
+func main() {
+	useFallbackRoots()
+	os.Exit(run(os.Args[1:], os.Stderr))
+}
 
 func run(args []string, stderr io.Writer) int {
 	opts := agent.Options{Logger: slog.New(slog.NewTextHandler(stderr, nil))}
@@ -31,6 +36,7 @@ func run(args []string, stderr io.Writer) int {
 	bucket := flags.String("bucket", "", "`URL` of the bucket shared with the controller (required)")
 	flags.StringVar(&opts.Prefix, "prefix", "", "`prefix` of this instance's objects in the bucket")
 	flags.StringVar(&opts.Dir, "dir", "", "`folder` for the tasks' files (required)")
+	flags.StringVar(&opts.InImage, "in-image", "", "container `image` that the agent itself runs in")
 	cloud := flags.String("notice", "none", "`cloud` whose revocation notice to watch: aws, gcp, azure or none")
 	metadataURL := flags.String("metadata-url", "", "`URL` of the metadata service, without a path (default: the cloud's)")
 	flags.Func("max-lifetime", "exit within this `duration` (default: no limit)", func(text string) (err error) {
@@ -62,4 +68,14 @@ func run(args []string, stderr io.Writer) int {
 		return 1
 	}
 	return 0
+}
+
+// useFallbackRoots lets the agent reach its bucket from a container image that
+// has no root certificates, given a bundle beside the executable.
+func useFallbackRoots() {
+	self, _ := os.Executable()
+	bundle, _ := os.ReadFile(filepath.Join(filepath.Dir(self), "ca-certificates.crt"))
+	if roots := x509.NewCertPool(); self != "" && roots.AppendCertsFromPEM(bundle) {
+		x509.SetFallbackRoots(roots)
+	}
 }

@@ -45,7 +45,10 @@ type Options struct {
 	Shutdown <-chan struct{}
 	// MaxLifetime is the wall time by which Run returns, after last checkpoints. 0 is no limit.
 	MaxLifetime time.Duration
-	Logger      *slog.Logger
+	// InImage is the container image that the agent itself runs in, if any.
+	// Tasks that ask for it run beside the agent.
+	InImage string
+	Logger  *slog.Logger
 }
 
 type agent struct {

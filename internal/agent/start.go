@@ -22,7 +22,7 @@ import (
 func (t *attempt) start(ctx context.Context, log *taskLog) (*program, error) {
 	began := time.Now()
 	o, _ := t.current()
-	if err := cmp.Or(ctx.Err(), validate(o.Attempt)); err != nil {
+	if err := cmp.Or(ctx.Err(), validate(o.Attempt, t.agent.InImage)); err != nil {
 		return nil, err
 	}
 	if err := emptyFolders(t.dir, t.workDir(), filepath.Dir(t.requestFile())); err != nil {
@@ -40,7 +40,7 @@ func (t *attempt) start(ctx context.Context, log *taskLog) (*program, error) {
 	}
 	log.hide(slices.Collect(maps.Values(secrets)))
 	l := &launcher{dir: t.workDir(), env: t.environment(o.Attempt), secrets: secrets, output: log.pipe}
-	if o.Image != "" {
+	if o.Image != "" && o.Image != t.agent.InImage {
 		if l.container, err = newContainer(ctx, o.Image, t.dir, l); err != nil {
 			return nil, log.explain(err)
 		}
@@ -59,10 +59,12 @@ func (t *attempt) start(ctx context.Context, log *taskLog) (*program, error) {
 	return p, nil
 }
 
-func validate(order wire.Attempt) error {
+func validate(order wire.Attempt, inImage string) error {
 	how := order.Checkpoint
 	switch {
-	case len(order.Command) == 0 && order.Image == "":
+	case inImage != "" && order.Image != "" && order.Image != inImage:
+		return fmt.Errorf("the task needs the image %s, but this instance is a container of %s", order.Image, inImage)
+	case len(order.Command) == 0 && (order.Image == "" || inImage != ""):
 		return errors.New("no command")
 	case !slices.Contains([]string{modeRequest, modeCommand, modeSnapshot, modeNone, ""}, how.Mode):
 		return fmt.Errorf("unknown checkpoint mode %q", how.Mode)
@@ -129,6 +131,12 @@ func (t *attempt) restore(ctx context.Context, keys []string) error {
 func (t *attempt) fetch(ctx context.Context, key string, dirs checkpoint.Dirs) (info checkpoint.Info, err error) {
 	err = t.waitOutBucket(ctx, func() error {
 		info, err = t.agent.store.Restore(ctx, key, dirs)
+		if errors.Is(err, checkpoint.ErrCorrupt) {
+			// Everything looks missing in a bucket that is gone for now, like an unmounted folder.
+			if _, err := t.agent.bucket.Attributes(ctx, wire.ControlKey(t.agent.Prefix)); err != nil {
+				return fmt.Errorf("%w: %w", checkpoint.ErrBucket, err)
+			}
+		}
 		return err
 	})
 	return info, err

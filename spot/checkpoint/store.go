@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
 	"strconv"
 	"strings"
@@ -140,7 +141,17 @@ type numberedObject struct {
 }
 
 // numbered lists the objects in folder whose names start with a sequence number, in order.
-func (s *Store) numbered(ctx context.Context, folder string) ([]numberedObject, error) {
+func (s *Store) numbered(ctx context.Context, folder string) (objects []numberedObject, err error) {
+	// A folder bucket's listing fails when a write under way renames its temporary file.
+	for range 5 {
+		if objects, err = s.listOnce(ctx, folder); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return objects, err
+}
+
+func (s *Store) listOnce(ctx context.Context, folder string) ([]numberedObject, error) {
 	var objects []numberedObject
 	listing := s.bucket.List(&blob.ListOptions{Prefix: folder})
 	for {
