@@ -10,11 +10,13 @@ import (
 	"github.com/tenure/tenure/cmd/tenure/internal/cli"
 	"github.com/tenure/tenure/cmd/tenure/internal/healthcmd"
 	"github.com/tenure/tenure/cmd/tenure/internal/jobcmd"
+	"github.com/tenure/tenure/cmd/tenure/internal/workflowcmd"
 )
 
 func main() {
 	os.Exit(cli.Main(slices.Concat(
 		jobcmd.Commands(),
+		workflowcmd.Commands(),
 		appcmd.Commands(),
 		healthcmd.Commands(),
 	)...))

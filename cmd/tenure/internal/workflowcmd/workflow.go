@@ -1,0 +1,177 @@
+// Package workflowcmd holds "tenure workflow" and "tenure stages".
+package workflowcmd
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tenure/tenure/cmd/tenure/internal/cli"
+	"github.com/tenure/tenure/cmd/tenure/internal/jobcmd"
+	"github.com/tenure/tenure/internal/units"
+	"github.com/tenure/tenure/sched/workflow"
+	"github.com/tenure/tenure/sched/workflow/spark"
+	"github.com/tenure/tenure/spot/runner"
+)
+
+// Commands returns the commands of this package.
+func Commands() []*cobra.Command {
+	group := &cobra.Command{Use: "workflow", Short: "Plan, simulate and run graphs of tasks"}
+	group.AddCommand(planCommand(), simulateCommand(), jobcmd.Run())
+	return []*cobra.Command{group, stagesCommand()}
+}
+
+// A setup holds the flags that plan and simulate share.
+type setup struct {
+	speeds, risks        []float64
+	riskHorizon          time.Duration
+	bandwidth, algorithm string
+	repmax, resmax       int
+	exactImpact          bool
+}
+
+func (s *setup) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.Float64SliceVar(&s.speeds, "speeds", []float64{1, 1, 1, 1}, "the speed of each processor")
+	flags.Lookup("speeds").DefValue = "1,1,1,1"
+	flags.StringVar(&s.bandwidth, "bandwidth", "125MB", "bytes per second between processors; 0 makes transfers free")
+	flags.Float64SliceVar(&s.risks, "risks", nil, "each processor's probability of failing, which steers placement")
+	cli.DurationFlag(cmd, &s.riskHorizon, "risk-horizon", 0, "the period that --risks refer to (default: one run of a task)")
+	flags.StringVar(&s.algorithm, "algorithm", "refined", "the scheduler: refined or heft")
+	flags.IntVar(&s.repmax, "repmax", 3, "the most copies of a task at once")
+	flags.IntVar(&s.resmax, "resmax", 3, "the most resubmissions of a task")
+	flags.BoolVar(&s.exactImpact, "exact-impact", false, "measure Resubmission Impact with one HEFT run per task")
+}
+
+// A problem is what the shared flags and the file describe.
+type problem struct {
+	graph     *workflow.Graph
+	platform  workflow.Platform
+	scheduler workflow.Scheduler
+}
+
+func (s *setup) load(path string) (p problem, err error) {
+	switch strings.ToLower(s.algorithm) {
+	case "refined", "default":
+		p.scheduler = workflow.Refined{}
+	case "heft":
+		p.scheduler = workflow.HEFT{}
+	default:
+		return p, fmt.Errorf("--algorithm must be refined or heft, not %q", s.algorithm)
+	}
+	if s.repmax < 1 || s.resmax < 0 {
+		return p, errors.New("--repmax must be at least 1, and --resmax at least 0")
+	}
+	if p.platform, err = s.platform(); err != nil {
+		return p, err
+	}
+	p.graph, err = readGraph(path)
+	return p, err
+}
+
+func (s *setup) platform() (workflow.Platform, error) {
+	p := workflow.Platform{RiskHorizon: s.riskHorizon}
+	bandwidth, err := units.ParseBytes(strings.TrimSuffix(s.bandwidth, "/s"))
+	if err != nil {
+		return p, fmt.Errorf("--bandwidth: %w", err)
+	}
+	p.Bandwidth = float64(bandwidth)
+	if len(s.risks) > 0 && len(s.risks) != len(s.speeds) {
+		return p, fmt.Errorf("--risks has %d values for %d processors", len(s.risks), len(s.speeds))
+	}
+	for i, speed := range s.speeds {
+		if speed <= 0 {
+			return p, fmt.Errorf("--speeds must be positive, not %v", speed)
+		}
+		p.Processors = append(p.Processors, workflow.Processor{Speed: speed})
+		if len(s.risks) > 0 {
+			p.Processors[i].Risk = s.risks[i]
+		}
+	}
+	return p, nil
+}
+
+func readGraph(path string) (*workflow.Graph, error) {
+	if extension := strings.ToLower(filepath.Ext(path)); extension == ".yaml" || extension == ".yml" {
+		return readJob(path)
+	}
+	g, err := workflow.ReadFile(path)
+	if !errors.Is(err, workflow.ErrUnknownFormat) {
+		return g, err
+	}
+	g, jobErr := readJob(path)
+	if jobErr != nil {
+		return nil, fmt.Errorf("%w; as a job file: %w", err, jobErr)
+	}
+	return g, nil
+}
+
+func readJob(path string) (*workflow.Graph, error) {
+	job, err := runner.ReadJobFile(path)
+	if err != nil {
+		return nil, err
+	}
+	g, err := job.Workflow()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	for i := range g.Len() {
+		if task := g.Task(i); task.Work == 0 {
+			return nil, fmt.Errorf("%s: task %q has no work; planning needs an estimate such as work: 10m", path, task.ID)
+		}
+	}
+	return g, nil
+}
+
+const policyNames = "resubmit-only, replicate-all or impact"
+
+func (s *setup) policy(name string) (workflow.ReplicationPolicy, error) {
+	switch strings.ToLower(name) {
+	case "resubmit-only":
+		return workflow.ResubmitOnly{}, nil
+	case "replicate-all":
+		return workflow.ReplicateAll{MaxReplicas: s.repmax}, nil
+	case "impact":
+		return workflow.ResubmissionImpact{MaxReplicas: s.repmax, MaxResubmissions: s.resubmissions(), Exact: s.exactImpact}, nil
+	}
+	return nil, fmt.Errorf("--replication must be %s, not %q", policyNames, name)
+}
+
+// resubmissions spells --resmax as the library does, where zero asks for the default.
+func (s *setup) resubmissions() int {
+	if s.resmax == 0 {
+		return -1
+	}
+	return s.resmax
+}
+
+// blame gives exit status 2 to the library's complaints about its input.
+func blame(err error) error {
+	if errors.Is(err, workflow.ErrInvalid) || errors.Is(err, spark.ErrInvalid) {
+		return cli.BadInput(err)
+	}
+	return err
+}
+
+// brief shows seconds as a duration with about four digits.
+func brief(seconds float64) time.Duration {
+	d := time.Duration(seconds * float64(time.Second))
+	switch {
+	case d >= 10*time.Minute:
+		return d.Round(time.Second)
+	case d >= 10*time.Second:
+		return d.Round(10 * time.Millisecond)
+	}
+	return d.Round(time.Millisecond)
+}
+
+// printable keeps a name from a file from breaking a table or driving the terminal.
+func printable(name string) string {
+	quoted := strconv.Quote(name)
+	return quoted[1 : len(quoted)-1]
+}
