@@ -7,12 +7,19 @@ import (
 	"github.com/tenure/tenure/internal/lts"
 )
 
-// problem is a planning problem split into one task for each node. Every plan does
-// every task, so the cheapest walks add up to a lower bound on its cost.
-type problem struct {
+// request is what the caller asks for.
+type request struct {
 	sys        *lts.System
 	start, end lts.State
 	disruptive bool
+}
+
+// problem is a planning problem split into one task for each node. Every plan does
+// every task, so the cheapest walks add up to a lower bound on its cost.
+type problem struct {
+	request
+	// banned holds, for each node, the operations that this version of the problem rules out.
+	banned []lts.Set
 	// expendable marks the hosts that may be reset with guests on them.
 	expendable []bool
 	tasks      []task
@@ -27,39 +34,49 @@ type problem struct {
 	bound   int64
 }
 
-// analyse derives the tasks, or the reason why the target is out of reach.
-func analyse(ctx context.Context, sys *lts.System, start, end lts.State, disruptive bool) (*problem, error) {
-	size := len(sys.Nodes)
+// analyse derives the tasks, or the reason why the target is out of reach. It
+// considers only plans that run none of the avoided choices, and all that are taken.
+func analyse(ctx context.Context, r request, cache walkCache, avoided, taken []choice) (*problem, error) {
+	size := len(r.sys.Nodes)
 	p := &problem{
-		sys: sys, start: start, end: end, disruptive: disruptive,
+		request: r, banned: make([]lts.Set, size),
 		expendable: make([]bool, size), tasks: make([]task, size), reach: make([]lts.Set, size),
-		serving: make([]lts.Set, size), wanted: make([]bool, size), cache: walkCache{}, walks: make([]*walks, size),
+		serving: make([]lts.Set, size), wanted: make([]bool, size), cache: cache, walks: make([]*walks, size),
+	}
+	for _, c := range avoided {
+		p.banned[c.node] |= c.ops
 	}
 	p.begin()
 	if err := p.sweep(ctx, p.extendReach); err != nil {
 		return nil, err
 	}
-	for _, n := range sys.Order {
+	for _, n := range p.sys.Order {
 		if p.tasks[n].goal&p.reach[n] == 0 {
 			return nil, p.whyNot(n)
 		}
 		p.tasks[n].goal &= p.reach[n]
 	}
-	for _, infer := range []func(int) (bool, error){p.narrowGoals, p.inferVisits} {
-		if err := p.sweep(ctx, infer); err != nil {
-			return nil, err
-		}
+	if err := p.sweep(ctx, p.narrowGoals); err != nil {
+		return nil, err
+	}
+	for _, c := range taken {
+		p.assumeTaken(c)
+	}
+	if err := p.sweep(ctx, p.inferVisits); err != nil {
+		return nil, err
 	}
 	for n := range p.tasks {
 		p.walks[n] = p.cache.solve(&p.tasks[n])
-		cost := p.walks[n].remaining(start[n], p.tasks[n].allVisits())
-		if cost == unreachable {
+		if p.share(n) == unreachable {
 			return nil, p.whyNoWalk(n)
 		}
-		p.bound += cost
+		p.bound += p.share(n)
 	}
 	return p, nil
 }
+
+// share returns the least that node n's operations can cost.
+func (p *problem) share(n int) int64 { return p.walks[n].remaining(p.start[n], p.tasks[n].allVisits()) }
 
 // begin sets each node's goal, and what others can do to it.
 func (p *problem) begin() {
@@ -120,7 +137,7 @@ func (p *problem) sweep(ctx context.Context, infer func(n int) (learnt bool, err
 // extendReach allows the operations of n for which each neighbour, taken alone, can be in a suitable state.
 func (p *problem) extendReach(n int) (bool, error) {
 	node, t := &p.sys.Nodes[n], &p.tasks[n]
-	t.ops = node.AllOps()
+	t.ops = node.AllOps() &^ p.banned[n]
 	for _, l := range node.Needs {
 		if p.neverOffered(l) {
 			t.ops &^= l.NeedOps
@@ -211,6 +228,21 @@ func (p *problem) inferVisits(n int) (learnt bool, err error) {
 		}
 	}
 	return learnt, nil
+}
+
+// assumeTaken passes on what follows if a node runs one of the choice's operations.
+func (p *problem) assumeTaken(c choice) {
+	node := &p.sys.Nodes[c.node]
+	for _, l := range node.Needs {
+		if c.ops&^l.NeedOps == 0 {
+			p.mustVisit(l.Provider, l.Offered)
+		}
+	}
+	for _, l := range node.Users {
+		if c.ops&^withdrawing(node.Machine, l) == 0 {
+			p.mustVisit(l.Dependent, ^l.NeedStates)
+		}
+	}
 }
 
 func (p *problem) mustVisit(n int, states lts.Set) bool {

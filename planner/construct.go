@@ -27,17 +27,20 @@ type constructor struct {
 	nesting    []uint8
 	effort     int
 	changes    []lts.Change
+	// choices holds, for each node at most once, operations that it could have avoided and that made a neighbour move.
+	choices []choice
+	noted   []bool
 	route
 }
 
-// construct returns a plan, or nil if it finds none. Providers first, each node
-// advances to the last state of its walk in which it serves its dependents. Then,
-// dependents first, each finishes its walk.
-func construct(ctx context.Context, p *problem) *route {
+// construct returns a plan, or nil if it finds none, and the choices that it made at
+// a neighbour's expense. Providers first, each node advances to the last state of its
+// walk in which it serves its dependents. Then, dependents first, each finishes its walk.
+func construct(ctx context.Context, p *problem) (*route, []choice) {
 	size := len(p.tasks)
 	c := &constructor{
 		problem: p, ctx: ctx, st: slices.Clone(p.start),
-		pending: make([]pending, size), resetAhead: make([]bool, size), nesting: make([]uint8, size),
+		pending: make([]pending, size), resetAhead: make([]bool, size), nesting: make([]uint8, size), noted: make([]bool, size),
 	}
 	for n := range p.tasks {
 		c.pending[n] = p.tasks[n].allVisits()
@@ -48,21 +51,19 @@ func construct(ctx context.Context, p *problem) *route {
 		for _, n := range p.sys.Order {
 			host := p.sys.Nodes[n].Host
 			c.resetAhead[n] = host >= 0 && hostResets[host]
-			if p.wanted[n] && !c.serve(n) {
-				return nil
+			if p.wanted[n] {
+				c.serve(n)
 			}
 			hostResets[n] = c.resetAhead[n] || p.expendable[n] && c.stepsToLast(n, lts.Only(p.sys.Nodes[n].Initial)) > 0
 		}
 		for _, n := range slices.Backward(p.sys.Order) {
-			if !c.finish(n) {
-				return nil
-			}
+			c.finish(n)
 		}
 		if p.reached(c.st) {
-			return &c.route
+			return &c.route, c.choices
 		}
 	}
-	return nil
+	return nil, c.choices
 }
 
 func (p *problem) reached(st lts.State) bool {
@@ -110,23 +111,27 @@ func (c *constructor) stepsToLast(n int, states lts.Set) int {
 	return last
 }
 
-func (c *constructor) serve(n int) bool {
-	for c.stepsToLast(n, c.serving[n]) > 0 {
-		if !c.advance(n, 0) {
-			return false
-		}
+// serve and finish leave a node that is stuck where it is, so that the other nodes' choices still come to light.
+func (c *constructor) serve(n int) {
+	for c.stepsToLast(n, c.serving[n]) > 0 && c.advance(n, 0) {
 	}
-	return true
 }
 
-func (c *constructor) finish(n int) bool {
+func (c *constructor) finish(n int) {
 	for {
-		if w, p := c.walk(n, 0); w.remaining(c.st[n], p) == 0 {
-			return true
+		if w, p := c.walk(n, 0); w.remaining(c.st[n], p) == 0 || !c.advance(n, 0) {
+			return
 		}
-		if !c.advance(n, 0) {
-			return false
-		}
+	}
+}
+
+// note records a choice, unless the node's task cannot be done without it.
+func (c *constructor) note(n int, ops lts.Set) {
+	without := c.tasks[n]
+	without.ops &^= ops
+	if !c.noted[n] && without.confinedTo(without.reach(c.start[n], c.reach[n])) {
+		c.noted[n] = true
+		c.choices = append(c.choices, choice{n, ops})
 	}
 }
 
@@ -144,8 +149,10 @@ func (c *constructor) drive(n int, states lts.Set) bool {
 // advance runs n's next operation, or moves the neighbours that are in its way. It reports false when stuck.
 func (c *constructor) advance(n int, via lts.Set) bool {
 	w, p := c.walk(n, via)
-	c.effort--
-	if w.remaining(c.st[n], p) == unreachable || c.nesting[n] == maxNesting || c.effort < 0 || c.effort%1024 == 0 && c.ctx.Err() != nil {
+	if c.effort--; c.effort%1024 == 0 && c.ctx.Err() != nil {
+		c.effort = -1
+	}
+	if w.remaining(c.st[n], p) == unreachable || c.nesting[n] == maxNesting || c.effort < 0 {
 		return false
 	}
 	c.nesting[n]++
@@ -155,8 +162,10 @@ func (c *constructor) advance(n int, via lts.Set) bool {
 
 	if c.sys.Missing(c.st, n, i) != nil {
 		for _, l := range c.sys.Nodes[n].Needs {
-			if l.NeedOps.Has(i) && !c.drive(l.Provider, l.Offered) {
-				return false
+			if l.NeedOps.Has(i) && !l.Offered.Has(c.st[l.Provider]) {
+				if c.note(n, l.NeedOps); !c.drive(l.Provider, l.Offered) {
+					return false
+				}
 			}
 		}
 		return true
@@ -184,7 +193,13 @@ func (c *constructor) clearDependents(effects []lts.Change) bool {
 	mayReset := c.expendable[effects[0].Node]
 	for _, change := range effects {
 		for _, l := range c.sys.Nodes[change.Node].Users {
-			if l.Withdraws(change.From, change.To) && (l.Kind != lts.Containment || !mayReset) && !c.drive(l.Dependent, ^l.NeedStates) {
+			if !l.Withdraws(change.From, change.To) || !l.NeedStates.Has(c.st[l.Dependent]) || l.Kind == lts.Containment && mayReset {
+				continue
+			}
+			if change == effects[0] {
+				c.note(change.Node, withdrawing(c.sys.Nodes[change.Node].Machine, l))
+			}
+			if !c.drive(l.Dependent, ^l.NeedStates) {
 				return false
 			}
 		}

@@ -11,7 +11,8 @@
 //
 // The planner works from the topology's structure in linear time, and computes a
 // lower bound on the cost. Only if its plan costs more than the bound does it
-// search, within a budget. It does no I/O and reads no clock.
+// search, within a budget: first among the nodes' choices, then among configurations.
+// It does no I/O and reads no clock.
 package planner
 
 import (
@@ -68,26 +69,21 @@ func (s standard) Plan(ctx context.Context, t *protocol.Topology, current, targe
 	if err != nil {
 		return nil, err
 	}
-	p, err := analyse(ctx, sys, start, end, s.opts.Disruptive)
+	p, err := analyse(ctx, request{sys, start, end, s.opts.Disruptive}, walkCache{}, nil, nil)
 	if err != nil {
 		return nil, err
 	}
-	graceful := p
-	if s.opts.Disruptive {
-		graceful, _ = analyse(ctx, sys, start, end, false) // if there is no graceful plan, the search starts from nothing
+	o := &outcome{bound: p.bound, budget: s.opts.Budget / max(len(start), 1)}
+	if !p.disruptive {
+		o.tighten(ctx, p, o.refine(ctx, p))
+	} else if graceful, err := analyse(ctx, request{sys, start, end, false}, p.cache, nil, nil); err == nil {
+		o.refine(ctx, graceful)
 	}
-	var best *route
-	if graceful != nil {
-		best = construct(ctx, graceful)
+	if err := o.search(ctx, p); err != nil {
+		return nil, err
 	}
-	bound := p.bound
-	if best == nil || best.cost > bound {
-		if best, bound, err = improve(ctx, p, best, s.opts.Budget); err != nil {
-			return nil, err
-		}
-	}
-	plan := schedule(sys, start, best.steps)
-	plan.LowerBound, plan.Optimal = bound, bound == plan.Cost
+	plan := schedule(sys, start, o.best.steps)
+	plan.LowerBound, plan.Optimal = o.bound, o.proven()
 	return plan, nil
 }
 
@@ -113,3 +109,22 @@ type route struct {
 	steps []step
 	cost  int64
 }
+
+// total is the route's cost. A nil route is dearer than any other.
+func (r *route) total() int64 {
+	if r == nil {
+		return unreachable
+	}
+	return r.cost
+}
+
+// outcome is what the stages of planning have found so far.
+type outcome struct {
+	best  *route
+	bound int64
+	// budget is what they may still spend, in configurations.
+	budget int
+}
+
+// proven reports whether nothing is left to find: best is the cheapest plan, or there is none.
+func (o *outcome) proven() bool { return o.best.total() == o.bound }

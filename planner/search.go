@@ -12,36 +12,31 @@ import (
 // greedyWeight inflates the estimate while any plan at all is wanted.
 const greedyWeight = 4
 
-// improve searches for a plan cheaper than best, which may be nil. It returns the
-// cheapest known and a lower bound, which equals its cost if the search was completed.
-func improve(ctx context.Context, p *problem, best *route, budget int) (*route, int64, error) {
-	s := &search{problem: p, best: best, bound: p.bound, limit: budget / max(len(p.tasks), 1)}
-	if best == nil {
+// search spends the rest of the budget on closing the gap between best and bound. It fails if there is still no plan.
+func (o *outcome) search(ctx context.Context, p *problem) error {
+	s := &astar{problem: p, found: o}
+	if o.best == nil && !o.proven() {
 		if err := s.run(ctx, greedyWeight); err != nil {
-			return nil, 0, err
+			return err
 		}
 	}
 	switch {
-	case s.best == nil && s.bound == unreachable:
-		return nil, 0, fmt.Errorf("%w: each node could reach its target alone, but no order of operations suits them all", ErrUnreachable)
-	case s.best == nil:
-		return nil, 0, fmt.Errorf("%w: no plan among %d configurations", ErrBudget, len(s.visited))
-	case s.best.cost > s.bound:
-		if err := s.run(ctx, 1); err != nil {
-			return nil, 0, err
-		}
+	case o.best == nil && o.proven():
+		return fmt.Errorf("%w: each node could reach its target alone, but no order of operations suits them all", ErrUnreachable)
+	case o.best == nil:
+		return fmt.Errorf("%w before any plan was found", ErrBudget)
+	case !o.proven():
+		return s.run(ctx, 1)
 	}
-	return s.best, s.bound, nil
+	return nil
 }
 
-// search is A* over settled configurations. Its estimate is the sum of the nodes'
+// astar is A* over settled configurations. Its estimate is the sum of the nodes'
 // cheapest walks, given the visits that the path so far has not made. That depends on
 // the path, but never overestimates, so it is enough to reopen what is reached more cheaply.
-type search struct {
+type astar struct {
 	*problem
-	best  *route
-	bound int64
-	limit int
+	found *outcome
 
 	weight  int64
 	visited []vertex
@@ -58,22 +53,15 @@ type vertex struct {
 	op             uint8
 }
 
-func (s *search) ceiling() int64 {
-	if s.best == nil {
-		return unreachable
-	}
-	return s.best.cost
-}
-
 // run updates best and bound. With a weight of 1, the first plan found is the cheapest.
-func (s *search) run(ctx context.Context, weight int64) error {
+func (s *astar) run(ctx context.Context, weight int64) error {
 	s.weight, s.visited, s.latest, s.open = weight, nil, map[string]int32{}, nil
 	size := len(s.tasks)
 	data := slices.Clone(s.start)
 	for n := range s.tasks {
 		data = append(data, uint8(s.tasks[n].allVisits()))
 	}
-	s.add(data, vertex{estimate: s.problem.bound, parent: none})
+	s.add(data, vertex{estimate: s.bound, parent: none})
 	for len(s.open) > 0 {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -84,23 +72,23 @@ func (s *search) run(ctx context.Context, weight int64) error {
 			continue
 		}
 		if weight == 1 {
-			s.bound = max(s.bound, top.priority)
+			s.found.bound = max(s.found.bound, top.priority)
 		}
 		copy(data, v.data)
 		if s.reached(data[:size]) {
-			s.best = s.routeTo(top.vertex)
+			s.found.best = s.routeTo(top.vertex)
 			return nil
 		}
 		if !s.expand(top.vertex, data) {
 			return nil
 		}
 	}
-	s.bound = s.ceiling()
+	s.found.bound = s.found.best.total()
 	return nil
 }
 
 // expand adds the successors of a vertex, whose data it may overwrite. It reports false once the budget is spent.
-func (s *search) expand(parent int32, data lts.State) bool {
+func (s *astar) expand(parent int32, data lts.State) bool {
 	v := s.visited[parent]
 	st, visits := data[:len(s.tasks)], data[len(s.tasks):]
 	var changes []lts.Change
@@ -115,10 +103,13 @@ func (s *search) expand(parent int32, data lts.State) bool {
 					continue
 				}
 			}
-			if len(s.visited) >= s.limit {
+			if s.found.budget <= 0 {
 				return false
 			}
-			changes, _ = s.sys.Fire(changes[:0], st, n, i)
+			var settled bool
+			if changes, settled = s.sys.Fire(changes[:0], st, n, i); settled {
+				s.found.budget-- // it went over every node
+			}
 			next := vertex{cost: v.cost + op.Cost, estimate: v.estimate, parent: parent, node: int32(n), op: i}
 			for _, c := range changes {
 				w, before := s.walks[c.Node], pending(visits[c.Node])
@@ -141,14 +132,15 @@ func (s *search) expand(parent int32, data lts.State) bool {
 	return true
 }
 
-func (s *search) add(data lts.State, v vertex) {
-	if v.cost+v.estimate >= s.ceiling() {
+func (s *astar) add(data lts.State, v vertex) {
+	if v.cost+v.estimate >= s.found.best.total() {
 		return
 	}
 	size := len(s.tasks)
 	if known, ok := s.latest[string(data[:size])]; ok && (s.visited[known].cost <= v.cost || s.weight > 1) {
 		return
 	}
+	s.found.budget--
 	v.data = string(data)
 	index := int32(len(s.visited))
 	s.visited = append(s.visited, v)
@@ -156,7 +148,7 @@ func (s *search) add(data lts.State, v vertex) {
 	heap.Push(&s.open, entry{v.cost + s.weight*v.estimate, v.estimate, index})
 }
 
-func (s *search) routeTo(index int32) *route {
+func (s *astar) routeTo(index int32) *route {
 	r := &route{cost: s.visited[index].cost}
 	for v := s.visited[index]; v.parent != none; v = s.visited[v.parent] {
 		r.steps = append(r.steps, step{int(v.node), v.op})

@@ -1,0 +1,133 @@
+package planner_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tenure/tenure/planner"
+	"github.com/tenure/tenure/protocol"
+)
+
+var cases = flag.Int("cases", 200, "random problems of each family in TestAgainstExhaustiveSearch")
+
+func TestAgainstExhaustiveSearch(t *testing.T) {
+	for i, family := range []struct {
+		name               string
+		protocol           func(*rand.Rand) *protocol.Protocol
+		cyclic, disruptive bool
+	}{
+		{"default", defaultProtocol, false, false},
+		{"default with cycles", defaultProtocol, true, false},
+		{"tosker", toskerProtocol, false, false},
+		{"wild", wildProtocol, false, false},
+		{"mixed", mixedProtocol, false, false},
+		{"default disruptive", defaultProtocol, false, true},
+		{"mixed disruptive", mixedProtocol, false, true},
+	} {
+		t.Run(family.name, func(t *testing.T) {
+			var reachable, withoutSearch int
+			for seed := range *cases {
+				rng := rand.New(rand.NewPCG(uint64(i), uint64(seed)))
+				c := randomCase(rng, randomNodes(rng, 1+seed%maxNodes, family.protocol, family.cyclic), family.disruptive)
+				c.label = fmt.Sprint("seed ", seed)
+				if c.check(t, rng) {
+					reachable++
+					plan, err := planner.New(planner.Options{Budget: -1, Disruptive: c.disruptive}).Plan(t.Context(), c.topology, c.current, c.target)
+					if err == nil && plan.Optimal {
+						withoutSearch++
+					} else if !family.disruptive && i < 2 && len(c.target) == len(c.oracle.nodes) {
+						t.Errorf("%s: a full target for the default protocol needed search: %v, %v", c.label, plan, err)
+					}
+				}
+			}
+			t.Logf("%d problems, %d reachable, %d proven optimal without search", *cases, reachable, withoutSearch)
+			require.Greater(t, reachable, *cases/3, "too few plans were compared")
+		})
+	}
+}
+
+type problem struct {
+	label           string
+	oracle          *oracle
+	topology        *protocol.Topology
+	current, target config
+	start           world
+	disruptive      bool
+}
+
+func randomCase(rng *rand.Rand, nodes []protocol.Node, disruptive bool) *problem {
+	o := newOracle(nodes)
+	observed := o.randomWorld(rng, rng.Float64())
+	c := &problem{oracle: o, current: o.config(observed), start: o.settle(observed), disruptive: disruptive}
+	c.target = o.randomTarget(rng, c.start, o.admissible(c.start, nil, disruptive))
+	nodes = slices.Clone(nodes)
+	rng.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
+	c.topology, _ = protocol.NewTopology(nodes...)
+	return c
+}
+
+// check compares the planner with the oracle, and reports whether the target is reachable.
+func (c *problem) check(t *testing.T, rng *rand.Rand) bool {
+	require.NotNil(t, c.topology, c.label)
+	settled, err := c.topology.Settle(c.current)
+	require.NoError(t, err)
+	require.Equal(t, c.oracle.config(c.start), settled, c.label)
+
+	admissible := c.oracle.admissible(c.start, c.target, c.disruptive)
+	cheapest, reachable := c.oracle.cheapest(c.start, c.target, admissible)
+	plan, err := planner.New(planner.Options{Disruptive: c.disruptive}).Plan(t.Context(), c.topology, c.current, c.target)
+	if !reachable {
+		require.ErrorIs(t, err, planner.ErrUnreachable, c.label)
+		return false
+	}
+	require.NoError(t, err, c.label)
+	require.Equal(t, cheapest, plan.Cost, "%s: %v", c.label, plan)
+	require.True(t, plan.Optimal, c.label)
+	require.NoError(t, planner.Validate(c.topology, c.current, c.target, plan), c.label)
+	for range 5 {
+		c.runInAnyOrder(t, rng, plan, admissible)
+	}
+
+	// Cut short, the search may miss the optimum, but what it claims must hold.
+	hurried, err := planner.New(planner.Options{Budget: 1 + rng.IntN(200), Disruptive: c.disruptive}).Plan(t.Context(), c.topology, c.current, c.target)
+	if err != nil {
+		require.ErrorIs(t, err, planner.ErrBudget, c.label)
+		return true
+	}
+	require.LessOrEqual(t, hurried.LowerBound, cheapest, c.label)
+	require.True(t, !hurried.Optimal || hurried.Cost == cheapest, c.label)
+	c.runInAnyOrder(t, rng, hurried, admissible)
+	return true
+}
+
+// runInAnyOrder runs the plan's graph on the oracle. Whatever is ready could be
+// running at any moment, so all of it must stay admissible until it is chosen.
+func (c *problem) runInAnyOrder(t *testing.T, rng *rand.Rand, plan *planner.Plan, admissible func(transition) bool) {
+	w, cost := c.start, int64(0)
+	done := make([]bool, len(plan.Actions))
+	for range plan.Actions {
+		transitions := c.oracle.transitions(w)
+		var ready []int
+		chosen := map[int]transition{}
+		for i, a := range plan.Actions {
+			if done[i] || slices.ContainsFunc(a.After, func(j int) bool { return !done[j] }) {
+				continue
+			}
+			n := c.oracle.index[a.Node]
+			at := slices.IndexFunc(transitions, func(t transition) bool { return t.node == n && t.operation == a.Operation })
+			if at < 0 || !admissible(transitions[at]) || w[n] != a.From {
+				t.Fatalf("%s: %v is ready in %v but must not run; the plan is %v", c.label, a, w, plan)
+			}
+			ready, chosen[i] = append(ready, i), transitions[at]
+		}
+		i := pick(rng, ready)
+		done[i], w, cost = true, chosen[i].next, cost+chosen[i].cost
+	}
+	require.True(t, c.oracle.meets(w, c.target), c.label)
+	require.Equal(t, plan.Cost, cost, c.label)
+}
