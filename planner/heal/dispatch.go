@@ -52,9 +52,10 @@ type order struct {
 	addresses Addresses
 }
 
-// decide is called after each batch of observations and finished operations, and at orders.wake.
+// decide is called once every component has been observed, after each batch of
+// observations and finished operations, and at orders.wake.
 func (e *engine) decide(ctx context.Context, now time.Time) (o orders, err error) {
-	if e.unseen > 0 || e.strategy == Stepwise && e.flights > 0 {
+	if e.strategy == Stepwise && e.flights > 0 {
 		return o, nil
 	}
 	if e.stale {

@@ -27,7 +27,6 @@ type engine struct {
 	// operation has moved a component without its Controller knowing.
 	believed lts.State
 	units    []unit
-	unseen   int // components that have not been observed yet
 	flights  int
 	agenda   agenda
 	stale    bool // the agenda no longer fits the beliefs
@@ -74,7 +73,7 @@ func newEngine(topology *protocol.Topology, target protocol.Configuration, strat
 	if e.wanted, err = e.sys.Parse(target); err != nil {
 		return nil, fmt.Errorf("target: %w", err)
 	}
-	e.units, e.unseen = make([]unit, len(e.sys.Nodes)), len(e.sys.Nodes)
+	e.units = make([]unit, len(e.sys.Nodes))
 	e.believed, err = e.sys.Observed(nil)
 	return e, err
 }
@@ -104,9 +103,6 @@ func (e *engine) observe(now time.Time, n int, seen Observation) {
 	state := e.sys.Nodes[n].Index[seen.State]
 	first, moved, readdressed := !u.observed, state != u.seenState, seen.Address != u.seen.Address
 	u.seen, u.seenState, u.observed = seen, state, true
-	if first {
-		e.unseen--
-	}
 	if first || moved {
 		e.emit(now, EventObserved, n, "", seen.Detail)
 		lost := !first && e.believed[n] == e.goal(n) && state != e.goal(n)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -73,9 +74,16 @@ func (s *Supervisor) Observe(ctx context.Context, target protocol.Configuration)
 		return Status{}, errBusy
 	}
 	defer s.running.Unlock()
-	e, err := s.survey(ctx, target, Eager)
+	e, err := newEngine(s.topology, target, Eager, s.opts)
 	if err != nil {
 		return Status{}, err
+	}
+	reports, err := s.survey(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	for _, r := range reports {
+		e.observe(time.Now(), r.node, r.seen)
 	}
 	e.settle(time.Now())
 	status := e.status()
@@ -95,30 +103,20 @@ func (s *Supervisor) Status() Status {
 
 var errBusy = errors.New("the supervisor is already at work")
 
-// survey returns an engine that has seen every component.
-func (s *Supervisor) survey(ctx context.Context, target protocol.Configuration, strategy Strategy) (*engine, error) {
-	e, err := newEngine(s.topology, target, strategy, s.opts)
-	if err != nil {
-		return nil, err
-	}
-	seen := make([]Observation, len(s.components))
+// survey observes every component.
+func (s *Supervisor) survey(ctx context.Context) ([]report, error) {
+	reports := make([]report, len(s.components))
 	group, ctx := errgroup.WithContext(ctx)
 	for n, c := range s.components {
-		group.Go(func() (err error) {
-			if seen[n], err = c.observe(ctx); err != nil {
+		group.Go(func() error {
+			seen, err := c.observe(ctx)
+			if reports[n] = (report{node: n, seen: seen}); err != nil {
 				return fmt.Errorf("observing %s: %w", c.Name, err)
 			}
 			return ctx.Err()
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	now := time.Now()
-	for n := range seen {
-		e.observe(now, n, seen[n])
-	}
-	return e, nil
+	return reports, group.Wait()
 }
 
 // run is the loop. Whenever there is nothing to do, it asks done whether to return.
@@ -127,13 +125,19 @@ func (s *Supervisor) run(ctx context.Context, target protocol.Configuration, str
 		return errBusy
 	}
 	defer s.running.Unlock()
-	e, err := s.survey(ctx, target, strategy)
+	reports, err := s.survey(ctx)
 	if err != nil {
 		return err
 	}
+	// Keep after Reach goes on counting failures. Anything else begins afresh.
+	e := s.engine
+	if !e.converged || e.strategy != strategy || !maps.Equal(e.target, target) {
+		if e, err = newEngine(s.topology, target, strategy, s.opts); err != nil {
+			return err
+		}
+	}
 	crew := newCrew(ctx, s.components)
 	defer crew.dismiss()
-	var reports []report
 	for {
 		o, events, err := s.step(ctx, e, reports)
 		for _, event := range events {

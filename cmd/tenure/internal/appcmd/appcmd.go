@@ -9,6 +9,6 @@ func Commands() []*cobra.Command {
 		Use:   "app",
 		Short: "Plan, run and heal an application described in TOSCA or Compose",
 	}
-	app.AddCommand(inspectCommand(), planCommand())
+	app.AddCommand(inspectCommand(), planCommand(), upCommand(), downCommand(), statusCommand(), monkeyCommand(), serveCommand())
 	return []*cobra.Command{app}
 }

@@ -1,0 +1,161 @@
+package appcmd
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tenure/tenure/cmd/tenure/internal/cli"
+	"github.com/tenure/tenure/planner/heal"
+	"github.com/tenure/tenure/planner/heal/app"
+)
+
+func upCommand() *cobra.Command {
+	var loader fileLoader
+	var flags managerFlags
+	var once bool
+	cmd := &cobra.Command{
+		Use:   "up FILE",
+		Short: "Start an application and keep it running",
+		Long: `Start an application, print its status, and repair it until interrupted.
+
+Components outlive this command. Run it again to adopt them, or to apply a changed
+file; run "tenure app down" to end them.`,
+		Example: `  tenure app up compose.yaml
+  tenure app up compose.yaml --once
+  tenure app up service.yaml --location cloud=aws://us-east-1 --bucket s3://my-bucket`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			application, err := loader.loadRunnable(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			var manager *app.Manager
+			show, deployed := progress(cmd.ErrOrStderr()), false
+			manager, err = flags.manager(cmd, func(event heal.Event) {
+				if show(event); event.Kind == heal.EventConverged && !deployed && !once {
+					deployed = true
+					if err := printStatus(cmd, manager, application.Name); err != nil {
+						cli.Logger(cmd).Warn("cannot print the status", "error", err)
+					}
+				}
+			})
+			if err != nil {
+				return err
+			}
+			deployment, err := manager.Open(cmd.Context(), application)
+			if err != nil {
+				return blame(args[0], err)
+			}
+			run := deployment.Up
+			if once {
+				run = deployment.Start
+			}
+			switch err = errors.Join(run(cmd.Context()), deployment.Close()); {
+			case err == nil:
+				return printStatus(cmd, manager, application.Name)
+			case errors.Is(err, app.ErrTakenDown) && deployed:
+				fmt.Fprintln(cmd.ErrOrStderr(), app.ErrTakenDown)
+				return nil
+			case errors.Is(err, app.ErrTakenDown):
+				return err
+			}
+			fmt.Fprintln(cmd.ErrOrStderr(), `Components are left as they are; "tenure app down" ends them.`)
+			if deployed && cmd.Context().Err() != nil {
+				return nil
+			}
+			return err
+		},
+	}
+	loader.addFlags(cmd)
+	flags.addSupervision(cmd)
+	cmd.Flags().BoolVar(&once, "once", false, "exit once everything runs, and repair nothing after that")
+	return cmd
+}
+
+func downCommand() *cobra.Command {
+	var flags managerFlags
+	cmd := &cobra.Command{
+		Use:   "down [NAME | FILE]",
+		Short: "End an application and its supervisor, and release what it holds",
+		Example: `  tenure app down
+  tenure app down shop --state /var/lib/tenure`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			show := progress(cmd.ErrOrStderr())
+			manager, err := flags.manager(cmd, func(event heal.Event) {
+				if event.Kind != heal.EventObserved {
+					show(event)
+				}
+			})
+			if err != nil {
+				return err
+			}
+			name, err := chooseApplication(manager, flags.state, args)
+			if err != nil {
+				return err
+			}
+			if err := manager.Down(cmd.Context(), name); err != nil {
+				return err
+			}
+			return cli.Report(cmd, map[string]string{"name": name}, func(w io.Writer) { fmt.Fprintln(w, name, "is down") })
+		},
+	}
+	flags.addState(cmd)
+	return cmd
+}
+
+func statusCommand() *cobra.Command {
+	var flags managerFlags
+	cmd := &cobra.Command{
+		Use:   "status [NAME | FILE]",
+		Short: "Show the state and address of an application's components",
+		Example: `  tenure app status
+  tenure app status shop --json`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			manager, err := flags.manager(cmd, nil)
+			if err != nil {
+				return err
+			}
+			name, err := chooseApplication(manager, flags.state, args)
+			if err != nil {
+				return err
+			}
+			return printStatus(cmd, manager, name)
+		},
+	}
+	flags.addState(cmd)
+	return cmd
+}
+
+func printStatus(cmd *cobra.Command, manager *app.Manager, name string) error {
+	status, err := manager.Status(cmd.Context(), name)
+	if err != nil {
+		return err
+	}
+	return cli.Report(cmd, status, func(w io.Writer) {
+		fmt.Fprintln(w, "COMPONENT\tSTATE\tADDRESS\tFAILURES\tDETAIL")
+		for _, c := range status.Components {
+			detail := c.Detail
+			if c.GaveUp {
+				detail = "given up: " + c.LastFailure
+			} else if c.Operation != "" {
+				detail = c.Operation + " under way"
+			}
+			fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%s\n", c.Name, c.State, cmp.Or(c.Address, "-"), c.Failures, strings.Join(strings.Fields(detail), " "))
+		}
+		fmt.Fprintf(w, "\n%s is %sconverged and %ssupervised\n", name, unless(status.Converged), unless(status.Supervised))
+	})
+}
+
+func unless(holds bool) string {
+	if holds {
+		return ""
+	}
+	return "not "
+}

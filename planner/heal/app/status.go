@@ -1,0 +1,89 @@
+package app
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/tenure/tenure/planner/heal"
+	"github.com/tenure/tenure/planner/heal/internal/record"
+)
+
+// Status describes a deployed application.
+type Status struct {
+	Name string `json:"name"`
+	// Supervised is false if nothing is repairing the application. Failures are then not counted.
+	Supervised bool `json:"supervised"`
+	heal.Status
+}
+
+type statusRecord struct {
+	Format int `json:"format"`
+	heal.Status
+}
+
+// Status returns what the application's supervisor knows. If there is none, it observes the components itself.
+func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
+	stored, err := m.load(name)
+	if err != nil {
+		return Status{}, err
+	}
+	status := Status{Name: name}
+	if status.Supervised, err = m.locked(name); err != nil {
+		return Status{}, err
+	}
+	if posted, found, _ := record.Load[statusRecord](m.path(name, statusFile)); found && status.Supervised {
+		status.Status = posted.Status
+		return status, nil
+	}
+	d, err := m.connect(ctx, stored)
+	if err != nil {
+		return Status{}, err
+	}
+	defer d.Close()
+	supervisor, err := heal.New(d.topology, d.controllers, d.supervisorOptions())
+	if err != nil {
+		return Status{}, err
+	}
+	status.Status, err = supervisor.Observe(ctx, everythingUp)
+	return status, err
+}
+
+// A bulletin keeps a supervisor's status in a file, for other programs.
+type bulletin struct {
+	path       string
+	supervisor *heal.Supervisor
+	logger     *slog.Logger
+
+	mu      sync.Mutex
+	begun   bool // the supervisor has seen its components
+	posted  heal.Status
+	failing bool
+}
+
+// note posts at once what somebody who hears of the event would ask about.
+func (b *bulletin) note(event heal.Event) {
+	b.mu.Lock()
+	b.begun = true
+	b.mu.Unlock()
+	if event.Kind == heal.EventConverged || event.Kind == heal.EventGaveUp {
+		b.post()
+	}
+}
+
+func (b *bulletin) post() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	status := b.supervisor.Status()
+	if !b.begun || status.Converged == b.posted.Converged && slices.Equal(status.Components, b.posted.Components) {
+		return
+	}
+	err := record.Save(b.path, statusRecord{record.Format, status})
+	if err == nil {
+		b.posted = status
+	} else if b.logger != nil && !b.failing {
+		b.logger.Warn("cannot record the application's status", "error", err)
+	}
+	b.failing = err != nil
+}

@@ -1,0 +1,66 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/tenure/tenure/planner/heal"
+)
+
+// ErrTakenDown is returned by Start and Up when Manager.Down ends them.
+var ErrTakenDown = errors.New("the application was taken down")
+
+// Start returns once all of the application runs. It adopts the components that
+// already do, and restarts those whose program has changed. Whatever the
+// outcome, what runs is left running.
+func (d *Deployment) Start(ctx context.Context) error {
+	return d.supervise(ctx, func(ctx context.Context, s *heal.Supervisor) error { return s.Reach(ctx, everythingUp) })
+}
+
+// Up starts the application and then repairs it, until ctx ends or it is taken
+// down. Once all of it has run, giving up on a component does not end Up.
+func (d *Deployment) Up(ctx context.Context) error {
+	return d.supervise(ctx, func(ctx context.Context, s *heal.Supervisor) error {
+		if err := s.Reach(ctx, everythingUp); err != nil {
+			return err
+		}
+		return s.Keep(ctx, everythingUp)
+	})
+}
+
+func (d *Deployment) supervise(ctx context.Context, run func(context.Context, *heal.Supervisor) error) (err error) {
+	board := &bulletin{path: filepath.Join(d.dir, statusFile), logger: d.opts.Supervisor.Logger}
+	opts := d.supervisorOptions()
+	opts.OnEvent = func(event heal.Event) {
+		board.note(event)
+		if tell := d.opts.Supervisor.OnEvent; tell != nil {
+			tell(event)
+		}
+	}
+	if board.supervisor, err = heal.New(d.topology, d.controllers, opts); err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	defer stop(nil)
+	watching.Go(func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(folderPoll):
+			}
+			if board.post(); d.downRequested() {
+				stop(ErrTakenDown)
+			}
+		}
+	})
+	if err = run(ctx, board.supervisor); err != nil && errors.Is(context.Cause(ctx), ErrTakenDown) {
+		return ErrTakenDown
+	}
+	return err
+}

@@ -1,0 +1,257 @@
+// Package instance runs a component on an instance of its own, rented from any
+// drivers.Provider and driven through Tenure's agent.
+//
+// A start launches the cheapest instance that can be had, a restart runs the
+// program again on the same one, and a release terminates it. A revocation
+// notice makes the component count as failed at once, so that its dependents
+// are stopped while it still answers.
+//
+// Instances carry the tags tenure-app and tenure-component. All state is in the
+// bucket, so a Controller made later with the same names adopts the instance.
+package instance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"gocloud.dev/blob"
+	"gocloud.dev/gcerrors"
+
+	"github.com/tenure/tenure/drivers"
+	"github.com/tenure/tenure/internal/link"
+	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/planner/heal"
+	"github.com/tenure/tenure/planner/heal/internal/label"
+	"github.com/tenure/tenure/planner/heal/internal/probe"
+	"github.com/tenure/tenure/planner/heal/internal/record"
+	"github.com/tenure/tenure/protocol"
+	"github.com/tenure/tenure/spot"
+)
+
+// A Site is where an application's instances come from, and where they meet their Controllers.
+type Site struct {
+	App      string // the application's name, unique in the bucket
+	Provider drivers.Provider
+	Bucket   *blob.Bucket
+	// BucketURL is the gocloud.dev/blob URL by which instances reach Bucket.
+	BucketURL string
+	// Agents are paths of tenure-agent executables for Linux. By default they
+	// are looked for where "go install" puts them.
+	Agents []string
+}
+
+// Options are a Controller's optional settings.
+type Options struct {
+	// Resources is the least that the instance must have.
+	Resources drivers.Resources
+	// OnDemand rents an instance that is not revoked, instead of a spot one.
+	OnDemand bool
+	// WorkDir is a folder that is copied to the instance at each start and
+	// restart, for the program to run in. By default it runs in an empty one.
+	WorkDir string
+	// LogFile has the program's output appended when a run is cleared away.
+	// By default the output is discarded then.
+	LogFile string
+	// Poll is the time between reads of the bucket, at both ends. The default
+	// is 2s, or 50ms if the bucket is a folder.
+	Poll time.Duration
+	// Silence is the time without a heartbeat after which the instance counts
+	// as lost. The default is 1m.
+	Silence time.Duration
+}
+
+// A Controller is a heal.Controller, and a heal.Victim, for the default protocol.
+type Controller struct {
+	site       Site
+	program    heal.Program
+	opts       Options
+	prefix     string
+	tags       map[string]string
+	definition string
+
+	// mu keeps the methods of heal.Victim out of the others' way.
+	mu    sync.Mutex
+	tally probe.Tally
+	pulse pulse
+	// shunned is the market of the last instance lost, which is tried last.
+	shunned spot.Market
+}
+
+// state is what a later Controller needs to adopt the instance. It is stored
+// before the launch or order that it describes.
+type state struct {
+	Format int                `json:"format"`
+	Launch drivers.LaunchSpec `json:"launch"`
+	// Instance is the provider's ID, and empty until the launch is confirmed.
+	Instance string       `json:"instance,omitempty"`
+	Host     string       `json:"host,omitempty"`
+	Port     int          `json:"port,omitempty"`
+	Control  wire.Control `json:"control"`
+	// Run counts the starts of the program on this instance.
+	Run        int            `json:"run"`
+	Ready      bool           `json:"ready,omitempty"`
+	Definition string         `json:"definition,omitempty"`
+	Uses       heal.Addresses `json:"uses"`
+}
+
+func (s *state) address() string {
+	if s.Host == "" {
+		return ""
+	}
+	return net.JoinHostPort(s.Host, strconv.Itoa(s.Port))
+}
+
+// New returns the Controller of the named component.
+//
+// The program's address is the instance's first, which is a private one where
+// there is one. TCP and HTTP checks connect to it from this machine. An exec
+// check runs on the instance, under timeout(1). Secrets are "env:NAME",
+// "file:PATH" or "exec:SHELL COMMAND", and are resolved on the instance.
+func New(component string, program heal.Program, site Site, opts Options) (*Controller, error) {
+	if err := program.Validate(); err != nil {
+		return nil, err
+	}
+	if site.App == "" || site.Provider == nil || site.Bucket == nil || site.BucketURL == "" {
+		return nil, errors.New("a site needs an application's name, a provider, a bucket and the bucket's URL")
+	}
+	if opts.Poll <= 0 {
+		if opts.Poll = 2 * time.Second; strings.HasPrefix(site.BucketURL, "file:") {
+			opts.Poll = 50 * time.Millisecond
+		}
+	}
+	opts.Silence = cmp.Or(opts.Silence, time.Minute)
+	app, component := label.For(site.App), label.For(component)
+	return &Controller{
+		site: site, program: program, opts: opts, prefix: "apps/" + app + "/" + component + "/",
+		tags:       map[string]string{"tenure-app": app, "tenure-component": component},
+		definition: probe.Definition(program),
+	}, nil
+}
+
+func (c *Controller) stateKey() string { return c.prefix + "instance.json" }
+
+// load returns nil if there is no instance.
+func (c *Controller) load(ctx context.Context) (*state, error) {
+	data, err := c.site.Bucket.ReadAll(ctx, c.stateKey())
+	if gcerrors.Code(err) == gcerrors.NotFound {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return record.Decode[*state](c.stateKey(), data)
+}
+
+// Observe reports "failed" for an instance that has ended, fallen silent or
+// been given notice, and "stopped" for a program that has ended, fails its
+// check, or has another definition.
+func (c *Controller) Observe(ctx context.Context) (heal.Observation, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s, err := c.load(ctx)
+	if s == nil || err != nil {
+		return heal.Observation{State: protocol.Unavailable}, err
+	}
+	seen := heal.Observation{State: protocol.Stopped, Address: s.address(), Uses: s.Uses}
+	if s.Instance == "" {
+		seen.Detail = "its launch is not confirmed"
+		return seen, nil
+	}
+	status, err := c.sound(ctx, s)
+	var lost lostError
+	switch ended := runEnded(s, status); {
+	case errors.As(err, &lost):
+		seen.State, seen.Detail = protocol.Failed, lost.Error()
+	case err != nil:
+		return heal.Observation{}, err
+	case !s.Ready:
+		seen.Detail = "instance " + s.Instance
+	case ended != nil:
+		seen.Detail = ended.Error()
+	case s.Definition != c.definition:
+		seen.Detail = "its definition has changed"
+	default:
+		seen.Detail = "instance " + s.Instance
+		down, err := c.tally.Update(ctx, c.program.Check, func() error { return probe.Network(ctx, c.program.Check, s.address()) })
+		if err != nil {
+			seen.Detail += ", check failing: " + err.Error()
+		}
+		if !down {
+			seen.State = protocol.Started
+		}
+	}
+	return seen, nil
+}
+
+// Execute performs start, restart, stop or release.
+func (c *Controller) Execute(ctx context.Context, operation string, addresses heal.Addresses) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s, err := c.load(ctx)
+	if err != nil {
+		return err
+	}
+	switch operation {
+	case protocol.Start, protocol.Restart:
+		if s, err = c.acquire(ctx, s); err != nil {
+			return err
+		}
+		if err := c.stop(ctx, s); err != nil {
+			return err
+		}
+		return c.start(ctx, s, addresses)
+	case protocol.Stop:
+		return c.stop(ctx, s)
+	case protocol.Release:
+		return c.release(ctx, s)
+	}
+	return fmt.Errorf("a component on an instance has no operation %q", operation)
+}
+
+// KillProgram has the agent end the program. It does nothing during an operation.
+func (c *Controller) KillProgram(ctx context.Context) (bool, error) {
+	if !c.mu.TryLock() {
+		return false, nil
+	}
+	defer c.mu.Unlock()
+	s, err := c.load(ctx)
+	if s == nil || !s.Ready || s.Control.Attempts[0].Stop != "" {
+		return false, err
+	}
+	s.Control.Attempts[0].Stop = wire.StopNow
+	return true, c.order(ctx, s)
+}
+
+// KillHost terminates the instance behind the Controller's back.
+func (c *Controller) KillHost(ctx context.Context) (bool, error) {
+	s, err := c.load(ctx)
+	if s == nil || s.Instance == "" {
+		return false, err
+	}
+	if instance, err := c.site.Provider.Get(ctx, s.Instance); err != nil || instance.State == drivers.StateEnded {
+		return false, unlessNotFound(err)
+	}
+	return true, unlessNotFound(c.site.Provider.Terminate(ctx, s.Instance))
+}
+
+func unlessNotFound(err error) error {
+	if errors.Is(err, drivers.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// order stores s and sends its Control to the agent.
+func (c *Controller) order(ctx context.Context, s *state) error {
+	s.Control.Version++
+	if err := c.save(ctx, s); err != nil {
+		return err
+	}
+	return link.WriteControl(ctx, c.site.Bucket, s.Launch.Boot.Prefix, s.Control)
+}

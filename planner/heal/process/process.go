@@ -1,0 +1,183 @@
+// Package process runs a component as a process on this machine, which must be
+// Linux, macOS or another Unix.
+//
+// The process has a session of its own and outlives the program that started
+// it. A Controller made later on the same folder adopts it. Its "host" is its
+// port: a restart keeps the port, and a release gives it up.
+package process
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/tenure/tenure/internal/proc"
+	"github.com/tenure/tenure/planner/heal"
+	"github.com/tenure/tenure/planner/heal/internal/probe"
+	"github.com/tenure/tenure/planner/heal/internal/record"
+	"github.com/tenure/tenure/protocol"
+)
+
+// Options are a Controller's optional settings.
+type Options struct {
+	// WorkDir is where the program and its check run. The default is the current folder.
+	WorkDir string
+	// Grace is the time between SIGTERM and SIGKILL. The default is 10s.
+	Grace time.Duration
+}
+
+// A Controller is a heal.Controller, and a heal.Victim, for the default protocol.
+type Controller struct {
+	program    heal.Program
+	dir        string
+	opts       Options
+	definition string
+
+	tally   probe.Tally
+	secrets map[string]string
+	ready   proc.Detached // the process that has passed its first check
+	child   *child        // the process that this Controller started, if any
+}
+
+// state is what a later Controller needs to adopt the process.
+type state struct {
+	Format     int            `json:"format"`
+	Port       int            `json:"port"`
+	Process    proc.Detached  `json:"process"`
+	Phase      phase          `json:"phase"`
+	Definition string         `json:"definition"`
+	Uses       heal.Addresses `json:"uses"`
+}
+
+type phase string
+
+const (
+	starting phase = "starting"
+	running  phase = "running"
+	stopping phase = "stopping"
+)
+
+func (s state) address() string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(s.Port)) }
+
+// New returns the Controller of a program. It keeps its state in the folder
+// dir, and the program's output in dir/output.log.
+//
+// The program inherits this one's environment. Its secrets are "env:NAME",
+// "file:PATH" or "exec:SHELL COMMAND".
+func New(program heal.Program, dir string, opts Options) (*Controller, error) {
+	if err := program.Validate(); err != nil {
+		return nil, err
+	}
+	if program.Image != "" {
+		return nil, errors.New("a local process cannot run an image: remove it, or give the component a location")
+	}
+	var err error
+	if opts.WorkDir, err = filepath.Abs(opts.WorkDir); err != nil {
+		return nil, err
+	}
+	opts.Grace = cmp.Or(opts.Grace, 10*time.Second)
+	definition := probe.Definition(program, opts.WorkDir)
+	return &Controller{program: program, dir: dir, opts: opts, definition: definition}, nil
+}
+
+func (c *Controller) statePath() string { return filepath.Join(c.dir, "process.json") }
+func (c *Controller) lostPath() string  { return filepath.Join(c.dir, "lost") }
+func (c *Controller) logPath() string   { return filepath.Join(c.dir, "output.log") }
+
+func (c *Controller) lost() bool {
+	_, err := os.Stat(c.lostPath())
+	return err == nil
+}
+
+// Observe reports "stopped" for a process that has ended, fails its check, or
+// runs another definition of the program.
+func (c *Controller) Observe(ctx context.Context) (heal.Observation, error) {
+	s, found, err := record.Load[state](c.statePath())
+	if !found {
+		return heal.Observation{State: protocol.Unavailable}, err
+	}
+	seen := heal.Observation{State: protocol.Stopped, Address: s.address(), Uses: s.Uses}
+	switch alive := s.Process.Alive(); {
+	case c.lost():
+		seen.State, seen.Detail = protocol.Failed, "its host is lost"
+	case s.Phase == stopping:
+	case !alive:
+		seen.Detail = c.ending(s.Process)
+	case s.Definition != c.definition:
+		seen.Detail = "its definition has changed"
+	case s.Phase == starting && c.ready != s.Process && c.check(ctx, s) != nil:
+		seen.Detail = "it has not passed its check yet"
+	default:
+		c.ready, seen.Detail = s.Process, "pid "+strconv.Itoa(s.Process.PID)
+		down, err := c.tally.Update(ctx, c.program.Check, func() error { return c.check(ctx, s) })
+		if err != nil {
+			seen.Detail += ", check failing: " + err.Error()
+		}
+		if !down {
+			seen.State = protocol.Started
+		}
+	}
+	return seen, nil
+}
+
+// Execute performs start, restart, stop or release.
+func (c *Controller) Execute(ctx context.Context, operation string, addresses heal.Addresses) error {
+	s, found, err := record.Load[state](c.statePath())
+	if err != nil {
+		return err
+	}
+	switch operation {
+	case protocol.Start, protocol.Restart:
+		if found && c.lost() {
+			return errors.New("its host is lost")
+		}
+		if err := errors.Join(c.stop(ctx, s), record.Remove(c.lostPath())); err != nil {
+			return err
+		}
+		return c.start(ctx, cmp.Or(c.program.Port, s.Port), addresses)
+	case protocol.Stop:
+		return c.stop(ctx, s)
+	case protocol.Release:
+		if err := c.stop(ctx, s); err != nil {
+			return err
+		}
+		return errors.Join(record.Remove(c.statePath()), record.Remove(c.lostPath()))
+	}
+	return fmt.Errorf("a process has no operation %q", operation)
+}
+
+func (c *Controller) stop(ctx context.Context, s state) error {
+	var err error
+	if s.Phase == starting || s.Phase == running {
+		s.Phase = stopping
+		err = record.Save(c.statePath(), s)
+	}
+	s.Process.End(ctx, c.opts.Grace) // even if the disk is full
+	return err
+}
+
+// KillProgram sends SIGKILL to the process and its group.
+func (c *Controller) KillProgram(context.Context) (bool, error) {
+	s, _, err := record.Load[state](c.statePath())
+	alive := s.Process.Alive()
+	s.Process.Kill()
+	return alive, err
+}
+
+// KillHost kills the process and makes the component count as failed.
+func (c *Controller) KillHost(ctx context.Context) (bool, error) {
+	if _, found, err := record.Load[state](c.statePath()); !found || c.lost() {
+		return false, err
+	}
+	if err := os.WriteFile(c.lostPath(), nil, 0o600); err != nil {
+		return false, err
+	}
+	_, err := c.KillProgram(ctx)
+	return true, err
+}
