@@ -34,6 +34,9 @@ type Boot struct {
 	Prefix string `json:"prefix"` // of the objects through which the agent is controlled
 	// Agents locates the agent's executable, by architecture.
 	Agents map[string]AgentBinary `json:"agents,omitempty"`
+	// Image is the container image of the tasks to come, if they have one. A
+	// provider whose instances are themselves containers starts them from it.
+	Image string `json:"image,omitempty"`
 }
 
 // An AgentBinary is an executable in the bucket.

@@ -32,6 +32,7 @@ import (
 	"gocloud.dev/blob"
 
 	"github.com/tenure/tenure/drivers"
+	"github.com/tenure/tenure/internal/proc"
 	"github.com/tenure/tenure/spot"
 )
 
@@ -159,9 +160,11 @@ func (p *Provider) Speed() float64 { return p.opts.Speed }
 // HasAgent is true: the running program is the agent.
 func (p *Provider) HasAgent() bool { return true }
 
-// Offers lists every market as having just the needed resources, which are not enforced.
+// Offers lists every market with this machine's resources, or the needed ones
+// where those are more. Nothing enforces them.
 func (p *Provider) Offers(_ context.Context, need drivers.Resources) ([]drivers.Offer, error) {
-	need.CPUs, need.Arch = cmp.Or(need.CPUs, 1), cmp.Or(need.Arch, runtime.GOARCH)
+	need.CPUs, need.Memory = max(need.CPUs, float64(runtime.NumCPU())), max(need.Memory, proc.MachineMemory())
+	need.Arch = cmp.Or(need.Arch, runtime.GOARCH)
 	now := p.Now()
 	var offers []drivers.Offer
 	for _, m := range p.markets {

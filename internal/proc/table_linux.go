@@ -20,7 +20,7 @@ type process struct {
 	pid, parent, group, session int
 	state                       byte
 	threads                     int
-	handled                     uint64 // signals that it blocks, ignores or catches
+	blocked, caught             uint64 // signal masks
 	usage                       Usage
 }
 
@@ -41,7 +41,7 @@ func readProcess(dir string) (process, bool) {
 	pid, _ := strconv.Atoi(dir[strings.LastIndexByte(dir, '/')+1:])
 	return process{
 		pid: pid, state: fields[0][0], parent: int(field(4)), group: int(field(5)), session: int(field(6)),
-		threads: int(field(20)), handled: uint64(field(32) | field(33) | field(34)),
+		threads: int(field(20)), blocked: uint64(field(32)), caught: uint64(field(34)),
 		usage: Usage{
 			CPU:    time.Duration(field(14)+field(15)+field(16)+field(17)) * clockTick,
 			Memory: field(24) * int64(os.Getpagesize()),
@@ -146,11 +146,25 @@ func (g *Group) Usage() Usage {
 // a program may be behind a shell, or not have set its handler yet.
 func (g *Group) Notify(main int, sig syscall.Signal) bool {
 	for _, p := range family(func(p process) bool { return p.pid == main && p.group == g.id() }) {
-		if p.handled&(1<<(sig-1)) != 0 {
+		if p.expects(sig) {
 			return syscall.Kill(p.pid, sig) == nil
 		}
 	}
 	return false
+}
+
+// expects reports whether p catches sig, or blocks it in order to read it. A
+// shell also blocks every signal while it forks, which SIGILL gives away.
+func (p process) expects(sig syscall.Signal) bool {
+	has := func(mask uint64, sig syscall.Signal) bool { return mask&(1<<(sig-1)) != 0 }
+	return has(p.caught, sig) || has(p.blocked, sig) && !has(p.blocked, syscall.SIGILL)
+}
+
+// MachineMemory is this machine's memory in bytes.
+func MachineMemory() int64 {
+	var info syscall.Sysinfo_t
+	_ = syscall.Sysinfo(&info) // fails only on a bad pointer
+	return int64(info.Totalram) * int64(info.Unit)
 }
 
 // KillMarked kills, apart from this process, every process that has the entry

@@ -28,3 +28,6 @@ func (g *Group) PauseOnRemoval(string) (func(), error) { return nil, errors.ErrU
 
 // KillMarked works only on Linux. Elsewhere each group's watchdog kills it.
 func KillMarked(string, int) {}
+
+// MachineMemory is known only on Linux.
+func MachineMemory() int64 { return 0 }

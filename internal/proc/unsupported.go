@@ -23,3 +23,4 @@ func (*Group) Close()                                {}
 func ParseSignal(string) (syscall.Signal, error)     { return 0, ErrUnsupported }
 func FinalUsage(*os.ProcessState) Usage              { return Usage{} }
 func KillMarked(string, int)                         {}
+func MachineMemory() int64                           { return 0 }
