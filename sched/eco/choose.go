@@ -1,0 +1,103 @@
+package eco
+
+// A choice is the best offer seen so far. Its host is nil before the first.
+type choice struct {
+	host  *host
+	offer Offer
+}
+
+func (c *choice) consider(h *host, offer Offer) {
+	if c.host == nil || offer.Compare(c.offer) < 0 {
+		c.host, c.offer = h, offer
+	}
+}
+
+func (p *Pool) hostAt(k key) *host { return &p.hosts[k.tie&^asleep] }
+
+func (p *Pool) choose(vm *VM) (*host, Offer, error) {
+	best := p.bestWhole(vm, true)
+	if best.host == nil {
+		best = p.bestReduced(vm)
+	}
+	if best.host == nil {
+		return nil, Offer{}, &RejectedError{vm.ID, p.whyNot(vm)}
+	}
+	if best.offer.AddedIncome < 0 {
+		return nil, Offer{}, &RejectedError{vm.ID, Unprofitable}
+	}
+	return best.host, best.offer, nil
+}
+
+// bestWhole finds the best host for vm with no CPU cut.
+func (p *Pool) bestWhole(vm *VM, mayWake bool) choice {
+	var best choice
+	for _, g := range p.groups {
+		if best.host != nil && g.class.wattsPerCPU > best.offer.WattsPerCPU {
+			break
+		}
+		p.considerGroup(&best, g, vm, mayWake)
+	}
+	return best
+}
+
+// considerGroup looks at the fullest host that has room at each frequency, and at an empty one.
+func (p *Pool) considerGroup(best *choice, g *group, vm *VM, mayWake bool) {
+	top, found := g.class.capacity.MilliCPU, int64(0)
+	for state := 0; state <= len(g.class.limits) && found < top; state++ {
+		freeCPU := top
+		if state < len(g.class.limits) {
+			freeCPU = min(top, top-g.class.limits[state]+vm.Needs.MilliCPU)
+		}
+		if freeCPU <= found {
+			continue // the same host again
+		}
+		k, ok := g.index.root.first(freeCPU, &vm.Needs)
+		if !ok || !mayWake && k.freeCPU == top {
+			return
+		}
+		h := p.hostAt(k)
+		offer := h.offer(vm)
+		best.consider(h, offer)
+		if !offer.Costly {
+			return
+		}
+		found = k.freeCPU
+	}
+}
+
+// leastNeeds returns what vm needs if it is cut as far as is allowed.
+func (p *Pool) leastNeeds(vm *VM) Resources {
+	need := vm.Needs
+	if !p.opts.NeverReduce {
+		need.MilliCPU = vm.Customer.Floor(need.MilliCPU)
+	}
+	return need
+}
+
+func (p *Pool) whyNot(vm *VM) Reason {
+	need, most, fitsOne := p.leastNeeds(vm), Resources{}, false
+	for _, g := range p.groups {
+		if g.class.capacity.Covers(need) {
+			most, fitsOne = most.max(g.index.root.room()), true
+		}
+	}
+	if !fitsOne {
+		return TooLarge
+	}
+	return shortage(most, need)
+}
+
+// shortage names what is missing, given the most of each resource that any one host has.
+func shortage(most, need Resources) Reason {
+	switch {
+	case most.MilliCPU < need.MilliCPU:
+		return NoCPU
+	case most.Memory < need.Memory:
+		return NoMemory
+	case most.Disk < need.Disk:
+		return NoDisk
+	case most.Bandwidth < need.Bandwidth:
+		return NoBandwidth
+	}
+	return Fragmented
+}

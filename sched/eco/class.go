@@ -1,0 +1,138 @@
+package eco
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// A Level grades the watts that a vCPU draws on a fully loaded host: "A" is
+// below 2 W, and the limit doubles with each letter until "F", from 32 W. The
+// scale is fixed so that sectors and providers can be compared.
+type Level string
+
+func levelOf(wattsPerCPU float64) Level {
+	_, exponent := math.Frexp(wattsPerCPU)
+	i := min(max(exponent-1, 0), 5)
+	return Level("ABCDEF"[i : i+1])
+}
+
+// A PState is one frequency of a host.
+type PState struct {
+	// MHz is passed on to the Actuator; 0 means unknown.
+	MHz int
+	// Speed is the share of the host's CPU capacity that this state delivers.
+	Speed float64
+	// Watts is the draw at evenly spaced loads, from idle to full at this state:
+	// eleven values for a SPECpower curve, two for a straight line.
+	Watts []float64
+}
+
+// A Class is a kind of host. It never changes.
+type Class struct {
+	name     string
+	capacity Resources
+	states   []PState // fastest first
+	limits   []int64  // each state's CPU capacity
+	// wattsPerCPU is that of the state that is most efficient at full load.
+	wattsPerCPU float64
+}
+
+// NewClass describes hosts with the given capacity and frequencies, the fastest
+// of which has Speed 1. A Memory, Disk or Bandwidth of 0 means no limit.
+func NewClass(name string, capacity Resources, states ...PState) (*Class, error) {
+	if !capacity.valid() {
+		return nil, fmt.Errorf("%w: class %q needs some CPU, and no negative or absurd capacity", ErrInvalid, name)
+	}
+	capacity.Memory = cmp.Or(capacity.Memory, maxAmount)
+	capacity.Disk = cmp.Or(capacity.Disk, maxAmount)
+	capacity.Bandwidth = cmp.Or(capacity.Bandwidth, maxAmount)
+	c := &Class{name: name, capacity: capacity, states: cloneStates(states), wattsPerCPU: math.Inf(1)}
+	slices.SortStableFunc(c.states, func(a, b PState) int { return cmp.Compare(b.Speed, a.Speed) })
+	if len(c.states) == 0 || c.states[0].Speed != 1 {
+		return nil, fmt.Errorf("%w: the fastest P-state of class %q must have speed 1", ErrInvalid, name)
+	}
+	for i, state := range c.states {
+		if !(state.Speed*float64(capacity.MilliCPU) >= 1) || state.MHz < 0 {
+			return nil, fmt.Errorf("%w: class %q has a P-state with speed %g at %d MHz", ErrInvalid, name, state.Speed, state.MHz)
+		}
+		if len(state.Watts) < 2 || !(slices.Min(state.Watts) >= 0) || slices.Max(state.Watts) > 1e9 || state.Watts[len(state.Watts)-1] == 0 {
+			return nil, fmt.Errorf("%w: class %q needs watts at idle and at full load, and none negative", ErrInvalid, name)
+		}
+		c.limits = append(c.limits, int64(math.Round(state.Speed*float64(capacity.MilliCPU))))
+		c.wattsPerCPU = min(c.wattsPerCPU, c.WattsPerCPU(i))
+	}
+	return c, nil
+}
+
+func cloneStates(states []PState) []PState {
+	states = slices.Clone(states)
+	for i := range states {
+		states[i].Watts = slices.Clone(states[i].Watts)
+	}
+	return states
+}
+
+// Name returns the name given to NewClass.
+func (c *Class) Name() string { return c.name }
+
+// Capacity returns what a host has at top frequency. What has no limit is very large.
+func (c *Class) Capacity() Resources { return c.capacity }
+
+// States returns the frequencies, fastest first. An index into them is the
+// state that other methods take.
+func (c *Class) States() []PState { return cloneStates(c.states) }
+
+// MilliCPU returns the CPU capacity in a state.
+func (c *Class) MilliCPU(state int) int64 { return c.limits[state] }
+
+// Watts returns the draw of a powered host with milliCPU busy in a state.
+func (c *Class) Watts(state int, milliCPU int64) float64 {
+	curve := c.states[state].Watts
+	x := float64(min(max(milliCPU, 0), c.limits[state])) / float64(c.limits[state]) * float64(len(curve)-1)
+	i := min(int(x), len(curve)-2)
+	return curve[i] + (x-float64(i))*(curve[i+1]-curve[i])
+}
+
+// WattsPerCPU returns the draw per vCPU at full load in a state.
+func (c *Class) WattsPerCPU(state int) float64 {
+	return c.Watts(state, c.limits[state]) / cpus(c.limits[state])
+}
+
+// Level returns the energy efficiency level of a state.
+func (c *Class) Level(state int) Level { return levelOf(c.WattsPerCPU(state)) }
+
+// cheapest returns the state that carries a load for the fewest watts, and those watts.
+func (c *Class) cheapest(milliCPU int64) (state int, watts float64) {
+	watts = c.Watts(0, milliCPU)
+	for i := 1; i < len(c.limits) && c.limits[i] >= milliCPU; i++ {
+		if w := c.Watts(i, milliCPU); w <= watts {
+			state, watts = i, w
+		}
+	}
+	return state, watts
+}
+
+// Offer rates adding milliCPU to a host of this class that has busyMilliCPU and
+// is off if that is 0. It does not check that there is room, and so serves
+// schedulers that keep their own books. The offer names no host.
+func (c *Class) Offer(busyMilliCPU, milliCPU int64) Offer {
+	return c.offer(busyMilliCPU > 0, busyMilliCPU, milliCPU)
+}
+
+func (c *Class) offer(on bool, busy, milliCPU int64) Offer {
+	before, wattsBefore := c.cheapest(busy)
+	after, wattsAfter := c.cheapest(busy + milliCPU)
+	method, costly := Direct, !on
+	if !on {
+		method, wattsBefore = Woken, 0
+	} else if after < before {
+		_, wattsAlone := c.cheapest(milliCPU)
+		method, costly = Raised, wattsAfter-wattsBefore > wattsAlone
+	}
+	return Offer{
+		Method: method, Level: c.Level(after), WattsPerCPU: c.wattsPerCPU, AddedWatts: wattsAfter - wattsBefore,
+		Costly: costly, MilliCPU: milliCPU, SpareMilliCPU: c.capacity.MilliCPU - busy - milliCPU,
+	}
+}

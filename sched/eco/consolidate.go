@@ -1,0 +1,142 @@
+package eco
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+)
+
+const (
+	// savingHorizon is how many hours ahead a migration's saving counts. Beyond
+	// it, arrivals and departures will have rearranged the hosts anyway.
+	savingHorizon = 12
+	// lastMigrationWh is what the only migration left in a budget must save.
+	lastMigrationWh = 700
+)
+
+// minSavingWh rises as the budget runs low, which keeps some of it for the moves that matter most.
+func minSavingWh(budget int) float64 { return lastMigrationWh / math.Sqrt(float64(budget)) }
+
+// A proposal is a set of guests to move off one host: one guest, or all of them.
+type proposal struct {
+	from    *host
+	guests  []*guest
+	mayWake bool
+	// savingWh is expected per migration.
+	savingWh float64
+}
+
+// consolidate makes the migrations that are expected to save the most energy each.
+func (p *Pool) consolidate(now time.Time, budget int) []Action {
+	if budget <= 0 {
+		return nil
+	}
+	p.lifetimes.refit(now, p.guests)
+	proposals := p.proposals(now, budget)
+	slices.SortStableFunc(proposals, func(a, b proposal) int { return cmp.Compare(b.savingWh, a.savingWh) })
+	var actions []Action
+	moved := map[*guest]bool{}
+	for _, plan := range proposals {
+		if len(plan.guests) > budget || slices.ContainsFunc(plan.guests, func(g *guest) bool { return moved[g] }) {
+			continue
+		}
+		// Earlier moves have changed the hosts, so the plan is weighed again.
+		targets, savingWh := p.weigh(now, plan)
+		if savingWh < minSavingWh(budget) {
+			continue
+		}
+		for i, g := range plan.guests {
+			actions, moved[g] = p.migrate(actions, now, g, targets[i]), true
+		}
+		budget -= len(plan.guests)
+	}
+	return actions
+}
+
+func (p *Pool) proposals(now time.Time, budget int) []proposal {
+	var worthwhile []proposal
+	propose := func(from *host, guests []*guest) {
+		for _, mayWake := range []bool{false, true} {
+			plan := proposal{from: from, guests: guests, mayWake: mayWake}
+			if _, plan.savingWh = p.weigh(now, plan); plan.savingWh >= minSavingWh(budget) {
+				worthwhile = append(worthwhile, plan)
+			}
+		}
+	}
+	for i := range p.hosts {
+		h := &p.hosts[i]
+		if len(h.guests) == 0 || h.cut {
+			continue
+		}
+		guests := slices.Clone(h.guests)
+		slices.SortFunc(guests, func(a, b *guest) int {
+			return cmp.Or(cmp.Compare(b.Needs.MilliCPU, a.Needs.MilliCPU), cmp.Compare(a.ID, b.ID))
+		})
+		watts := h.watts()
+		// No plan saves more than the source stops drawing, which rules most out cheaply.
+		if len(guests) <= budget && watts*savingHorizon >= minSavingWh(budget)*float64(len(guests)) {
+			propose(h, guests)
+		}
+		for i, g := range guests {
+			_, without := h.group.class.cheapest(h.used.MilliCPU - g.Needs.MilliCPU)
+			if len(guests) > 1 && (watts-without)*p.lifetimes.remaining(now, g) >= minSavingWh(budget) {
+				propose(h, guests[i:i+1])
+			}
+		}
+	}
+	return worthwhile
+}
+
+// weigh finds a host for each of a plan's guests and returns the expected saving
+// per migration, or 0 if one has nowhere to go. It leaves the books as they were.
+func (p *Pool) weigh(now time.Time, plan proposal) (targets []*host, savingWh float64) {
+	from := plan.from
+	from.unlist()
+	defer from.list()
+	load, longest := from.used.MilliCPU, 0.0
+	for _, g := range plan.guests {
+		to := p.bestWhole(&g.VM, plan.mayWake)
+		if to.host == nil {
+			return nil, 0
+		}
+		_, before := from.group.class.cheapest(load)
+		load -= g.Needs.MilliCPU
+		_, after := from.group.class.cheapest(load)
+		hours := p.lifetimes.remaining(now, g)
+		savingWh += (before-after-to.offer.AddedWatts)*hours - p.opts.MigrationWhPerGiB*float64(g.Needs.Memory)/GiB
+		longest, targets = max(longest, hours), append(targets, to.host)
+		if len(targets) < len(plan.guests) {
+			defer to.host.reserve(*g)()
+		}
+	}
+	if load == 0 {
+		_, idle := from.group.class.cheapest(0)
+		savingWh += idle * longest
+	}
+	return targets, savingWh / float64(len(targets))
+}
+
+// reserve holds room on h for a copy of a guest until undo is called.
+func (h *host) reserve(g guest) (undo func()) {
+	wasOn := h.on
+	h.unlist()
+	h.admit(&g)
+	h.on = true
+	h.list()
+	return func() {
+		h.unlist()
+		h.evict(&g)
+		h.on = wasOn
+		h.list()
+	}
+}
+
+// migrate readies the target, moves g, and lets the source slow down or power off.
+func (p *Pool) migrate(actions []Action, now time.Time, g *guest, to *host) []Action {
+	from, stays := g.host, *g
+	from.guests[g.slot] = &stays // holds the room on the source until the move is done
+	actions = p.settle(actions, now, to, func() { to.admit(g) })
+	actions = p.act(actions, to, Action{Kind: Migrate, VM: g.ID, From: from.name})
+	return p.settle(actions, now, from, func() { from.evict(&stays) })
+}

@@ -1,0 +1,60 @@
+// Package columns reads the resource columns that fleets and VM traces share.
+package columns
+
+import (
+	"math"
+
+	"github.com/tenure/tenure/internal/input"
+	"github.com/tenure/tenure/sched/eco"
+)
+
+const (
+	memoryGiB = "mem_gb|memory_gb|mem_gib|memory_gib|mem|memory"
+	memoryMiB = "memory_mib|mem_mib|mem_mb|memory_mb"
+
+	// Memory lists the names of a memory column, in either unit.
+	Memory = memoryGiB + "|" + memoryMiB
+	// MilliCPU lists the names of a CPU column in thousandths.
+	MilliCPU = "cpu_milli|milli_cpu"
+)
+
+// Resources returns a function that reads the current row's resources, given
+// the names of the column of whole CPUs. Disk and bandwidth may be absent or empty.
+func Resources(t *input.Table, cpus string) func() eco.Resources {
+	type amount struct {
+		column input.Column
+		name   string
+		unit   float64
+	}
+	cpu := amount{t.Column(cpus), "CPU", 1000}
+	if !cpu.column.Exists() {
+		cpu = amount{t.Column(MilliCPU), "CPU", 1}
+	}
+	memory := amount{t.Column(memoryGiB), "memory", eco.GiB}
+	if !memory.column.Exists() {
+		memory = amount{t.Column(memoryMiB), "memory", 1 << 20}
+	}
+	disk := amount{t.Column("disk_gb|disk_gib|disk"), "disk", eco.GiB}
+	bandwidth := amount{t.Column("bandwidth_mbps|bandwidth"), "bandwidth", 1e6}
+	read := func(a amount, most float64) int64 {
+		x := math.Round(t.Float(a.column) * a.unit)
+		if x < 0 || x > most {
+			t.Failf("%s: %s is negative or too large", a.name, t.String(a.column))
+			return 0
+		}
+		return int64(x)
+	}
+	optional := func(a amount) int64 {
+		if t.String(a.column) == "" {
+			return 0
+		}
+		return read(a, 1<<56)
+	}
+	return func() eco.Resources {
+		r := eco.Resources{MilliCPU: read(cpu, 1e9), Memory: read(memory, 1<<56), Disk: optional(disk), Bandwidth: optional(bandwidth)}
+		if r.MilliCPU == 0 {
+			t.Failf("CPU: must be at least a thousandth of one")
+		}
+		return r
+	}
+}

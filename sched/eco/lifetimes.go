@@ -1,0 +1,107 @@
+package eco
+
+import (
+	"math"
+	"math/bits"
+	"time"
+
+	"github.com/tenure/tenure/survival"
+)
+
+const (
+	// ageBins doubles every two bins, from a minute to about eight years.
+	ageBins = 44
+	// priorVMs is the weight of all shapes' record in each shape's curve, which steadies a rare shape.
+	priorVMs = 4
+	// refitEvery is how stale the curves may be.
+	refitEvery = time.Hour
+)
+
+// A shape is a VM's CPU and memory, each to within a factor of two.
+type shape [2]uint8
+
+func shapeOf(needs Resources) shape {
+	return shape{uint8(bits.Len64(uint64(needs.MilliCPU))), uint8(bits.Len64(uint64(needs.Memory)))}
+}
+
+func ageBin(age time.Duration) int {
+	return min(int(2*math.Log2(1+max(age.Minutes(), 0))), ageBins-1)
+}
+
+// binHours is the age at a position on the scale of bins.
+func binHours(bin float64) float64 { return (math.Exp2(bin/2) - 1) / 60 }
+
+// A tally counts VMs by age: those that ended at it, and those that are running.
+type tally struct{ ended, running [ageBins]float64 }
+
+// lifetimes learns how long the VMs of each shape stay. It holds only counts, so it does not grow with time.
+type lifetimes struct {
+	tallies map[shape]*tally
+	fitted  time.Time
+	curves  map[shape]*survival.Curve
+	// hoursLeft caches what the curves say.
+	hoursLeft map[shapeAge]float64
+}
+
+type shapeAge struct {
+	shape shape
+	bin   int
+}
+
+func (l *lifetimes) tally(needs Resources) *tally {
+	t := l.tallies[shapeOf(needs)]
+	if t == nil {
+		if l.tallies == nil {
+			l.tallies = map[shape]*tally{}
+		}
+		t = new(tally)
+		l.tallies[shapeOf(needs)] = t
+	}
+	return t
+}
+
+func (l *lifetimes) ended(needs Resources, age time.Duration) { l.tally(needs).ended[ageBin(age)]++ }
+
+// refit estimates the curves from what is known at now: running VMs are censored at their age.
+func (l *lifetimes) refit(now time.Time, guests map[string]*guest) {
+	if l.curves != nil && now.Sub(l.fitted) < refitEvery {
+		return
+	}
+	for _, t := range l.tallies {
+		clear(t.running[:])
+	}
+	for _, g := range guests {
+		l.tally(g.Needs).running[ageBin(now.Sub(g.since))]++
+	}
+	var all tally
+	total := 0.0
+	for _, t := range l.tallies {
+		for bin := range ageBins {
+			all.ended[bin] += t.ended[bin]
+			all.running[bin] += t.running[bin]
+			total += t.ended[bin] + t.running[bin]
+		}
+	}
+	l.fitted, l.curves, l.hoursLeft = now, map[shape]*survival.Curve{}, map[shapeAge]float64{}
+	for s, t := range l.tallies {
+		var sample survival.Sample
+		for bin := range ageBins {
+			hours := binHours(float64(bin) + 0.5)
+			sample.Durations = append(sample.Durations, hours, hours)
+			sample.Events = append(sample.Events, true, false)
+			sample.Weights = append(sample.Weights, t.ended[bin]+all.ended[bin]*priorVMs/total, t.running[bin]+all.running[bin]*priorVMs/total)
+		}
+		l.curves[s], _ = survival.KaplanMeier(sample) // counts are always a valid sample
+	}
+}
+
+// remaining returns the hours, of the next savingHorizon, that g is expected to stay.
+func (l *lifetimes) remaining(now time.Time, g *guest) float64 {
+	at := shapeAge{shapeOf(g.Needs), ageBin(now.Sub(g.since))}
+	hours, known := l.hoursLeft[at]
+	if curve := l.curves[at.shape]; !known && curve != nil {
+		hours, _ = curve.Given(binHours(float64(at.bin))).RestrictedMean(savingHorizon)
+		l.hoursLeft[at] = hours
+	}
+	return hours
+}
