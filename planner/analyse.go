@@ -29,9 +29,11 @@ type problem struct {
 	// operations are sure to need; wanted says whether they are sure to need anything.
 	serving []lts.Set
 	wanted  []bool
-	cache   walkCache
-	walks   []*walks
-	bound   int64
+	// inferred marks the nodes whose task has not changed since inferVisits saw it.
+	inferred []bool
+	cache    walkCache
+	walks    []*walks
+	bound    int64
 }
 
 // analyse derives the tasks, or the reason why the target is out of reach. It
@@ -41,7 +43,8 @@ func analyse(ctx context.Context, r request, cache walkCache, avoided, taken []c
 	p := &problem{
 		request: r, banned: make([]lts.Set, size),
 		expendable: make([]bool, size), tasks: make([]task, size), reach: make([]lts.Set, size),
-		serving: make([]lts.Set, size), wanted: make([]bool, size), cache: cache, walks: make([]*walks, size),
+		serving: make([]lts.Set, size), wanted: make([]bool, size), inferred: make([]bool, size),
+		cache: cache, walks: make([]*walks, size),
 	}
 	for _, c := range avoided {
 		p.banned[c.node] |= c.ops
@@ -137,7 +140,11 @@ func (p *problem) sweep(ctx context.Context, infer func(n int) (learnt bool, err
 // extendReach allows the operations of n for which each neighbour, taken alone, can be in a suitable state.
 func (p *problem) extendReach(n int) (bool, error) {
 	node, t := &p.sys.Nodes[n], &p.tasks[n]
-	t.ops = node.AllOps() &^ p.banned[n]
+	permitted := node.AllOps() &^ p.banned[n]
+	if t.ops == permitted && permitted != 0 {
+		return false, nil
+	}
+	t.ops = permitted
 	for _, l := range node.Needs {
 		if p.neverOffered(l) {
 			t.ops &^= l.NeedOps
@@ -194,9 +201,10 @@ func (p *problem) narrowGoals(n int) (learnt bool, err error) {
 // serve at some time, and a dependent from which it must withdraw has to let go.
 func (p *problem) inferVisits(n int) (learnt bool, err error) {
 	node, t := &p.sys.Nodes[n], &p.tasks[n]
-	if t.confinedTo(lts.Only(p.start[n])) {
+	if p.inferred[n] || t.confinedTo(lts.Only(p.start[n])) {
 		return false, nil
 	}
+	p.inferred[n] = true
 	// A node's links mostly repeat the same sets, so the last answer is kept.
 	var asked lts.Set
 	var avoidable bool
@@ -249,5 +257,7 @@ func (p *problem) mustVisit(n int, states lts.Set) bool {
 	t := &p.tasks[n]
 	states &= p.reach[n]
 	// One place is left for construct.
-	return states != 0 && !states.Has(p.start[n]) && t.goal&^states != 0 && t.addVisit(states, maxVisits-1)
+	added := states != 0 && !states.Has(p.start[n]) && t.goal&^states != 0 && t.addVisit(states, maxVisits-1)
+	p.inferred[n] = p.inferred[n] && !added
+	return added
 }

@@ -40,11 +40,19 @@ type Action struct {
 
 // Steps groups the actions into the fewest steps that keep their order. The actions of one step can run at once.
 func (p *Plan) Steps() [][]Action {
-	steps := [][]Action{}
-	for i, level := range levels(p.Actions) {
-		if level == len(steps) {
-			steps = append(steps, nil)
+	levelOf := levels(p.Actions)
+	var widths []int
+	for _, level := range levelOf {
+		if level == len(widths) {
+			widths = append(widths, 0)
 		}
+		widths[level]++
+	}
+	steps, room := make([][]Action, len(widths)), make([]Action, len(p.Actions))
+	for level, width := range widths {
+		steps[level], room = room[:0:width], room[width:]
+	}
+	for i, level := range levelOf {
 		steps[level] = append(steps[level], p.Actions[i])
 	}
 	return steps

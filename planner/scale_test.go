@@ -22,11 +22,11 @@ type shape struct {
 var (
 	// In the tree, a node's one provider is its host half of the time.
 	tree = shape{"tree", func(rng *rand.Rand, n, _ int) (int, []int) {
-		if parent := rng.IntN(n); rng.IntN(2) == 0 {
+		parent := rng.IntN(n)
+		if rng.IntN(2) == 0 {
 			return -1, []int{parent}
-		} else {
-			return parent, nil
 		}
+		return parent, nil
 	}}
 	// In the square of layers, a node lives on one of the first and uses three of the layer below.
 	layered = shape{"layered", func(rng *rand.Rand, n, size int) (int, []int) {
@@ -170,7 +170,7 @@ func BenchmarkCustom(b *testing.B) {
 func BenchmarkWholeBudget(b *testing.B) {
 	for _, size := range []int{20, 200, 10_000} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
-			topology, current, target := situations[2].on(b, layered, size, toskerProtocol, 1)
+			topology, current, target := situations[1].on(b, layered, size, toskerProtocol, 1)
 			benchmarkPlan(b, planner.Options{Disruptive: true}, topology, current, target)
 		})
 	}

@@ -113,7 +113,7 @@ func bind(sys *lts.System, machines []*compiled, n int, r Requirement) error {
 	}
 	dependent, provider := machines[n], machines[p]
 	link := lts.Link{
-		Dependent: n, Provider: p, Requirement: r.Name, Capability: r.Capability,
+		Dependent: n, Provider: p, Capability: r.Capability,
 		NeedStates: dependent.needStates[All] | dependent.needStates[r.Name],
 		NeedOps:    dependent.needOps[All] | dependent.needOps[r.Name],
 		Offered:    provider.Working,

@@ -34,6 +34,9 @@ func (s *System) Effects(changes []Change, st State, n int, to uint8) []Change {
 // Broken returns a link that is in use in st and that the changes withdraw, or nil.
 func (s *System) Broken(st State, changes []Change) *Link {
 	for _, c := range changes {
+		if !s.Nodes[c.Node].Working.Has(c.From) {
+			continue
+		}
 		for _, l := range s.Nodes[c.Node].Users {
 			if l.Kind == Cascading && l.Withdraws(c.From, c.To) && l.NeedStates.Has(st[l.Dependent]) {
 				return l

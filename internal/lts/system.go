@@ -71,8 +71,8 @@ type Link struct {
 	NeedStates, NeedOps Set
 	// Offered holds the provider's states that satisfy the link.
 	Offered Set
-	// Requirement and Capability are names for messages.
-	Requirement, Capability string
+	// Capability is for messages.
+	Capability string
 }
 
 // Withdraws reports whether the provider stops satisfying the link by this change of state.

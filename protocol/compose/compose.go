@@ -61,6 +61,8 @@ type Service struct {
 	Healthcheck *Healthcheck
 	// Replicas comes from scale or deploy.replicas, and is 1 by default.
 	Replicas int
+	// Keys lists, sorted, the keys that this file sets on the service, so that a runner can say which it ignores.
+	Keys []string
 	// Extensions holds the service's keys that begin with "x-".
 	Extensions map[string]json.RawMessage
 }

@@ -15,9 +15,13 @@ import (
 
 // project turns compose-go's model into ours.
 func (r *reader) project(loaded *types.Project, runnable bool) (*Project, error) {
-	lines := map[string]int{}
-	for key := range yamlfile.Pairs(yamlfile.Get(r.root, "services")) {
-		lines[key.Value] = key.Line
+	lines, keys := map[string]int{}, map[string][]string{}
+	for name, body := range yamlfile.Pairs(yamlfile.Get(r.root, "services")) {
+		lines[name.Value] = name.Line
+		for key := range yamlfile.Pairs(body) {
+			keys[name.Value] = append(keys[name.Value], key.Value)
+		}
+		slices.Sort(keys[name.Value])
 	}
 	project := &Project{Name: loaded.Name, Dir: r.dir}
 	var nodes []protocol.Node
@@ -25,7 +29,8 @@ func (r *reader) project(loaded *types.Project, runnable bool) (*Project, error)
 		node, err := r.node(loaded, name, lines[name])
 		if err == nil && runnable {
 			var s Service
-			s, err = service(loaded.Services[name], lines[name])
+			s, err = service(loaded.Services[name])
+			s.Line, s.Keys = lines[name], keys[name]
 			project.Services = append(project.Services, s)
 		}
 		if err != nil {
@@ -63,9 +68,9 @@ func (r *reader) node(loaded *types.Project, name string, line int) (protocol.No
 	return node, nil
 }
 
-func service(config types.ServiceConfig, line int) (Service, error) {
+func service(config types.ServiceConfig) (Service, error) {
 	s := Service{
-		Name: config.Name, Line: line, Image: config.Image, Entrypoint: config.Entrypoint, Command: config.Command,
+		Name: config.Name, Image: config.Image, Entrypoint: config.Entrypoint, Command: config.Command,
 		Environment: config.Environment.ToMapping(), WorkingDir: config.WorkingDir, Replicas: config.GetScale(),
 		Extensions: map[string]json.RawMessage{},
 	}
