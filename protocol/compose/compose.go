@@ -6,7 +6,8 @@
 // network_mode, ipc or pid names. A dependency does not cascade if it has
 // "required: false", "x-cascade: false" or the condition service_completed_successfully.
 //
-// A file may be 4 MiB, nest 100 deep, and expand through aliases to a million values.
+// A file may be 4 MiB, hold 20,000 services, nest 100 deep, and expand through
+// aliases to a million values.
 package compose
 
 import (

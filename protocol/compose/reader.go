@@ -18,6 +18,9 @@ import (
 	"github.com/tenure/tenure/internal/yamlfile"
 )
 
+// maxServices keeps reading to seconds: compose-go spends far more on a service than its text suggests.
+const maxServices = 20_000
+
 // dependencyKeys are the keys of a service that bear on the topology.
 var dependencyKeys = []string{"depends_on", "links", "volumes_from", "network_mode", "ipc", "pid", "extends"}
 
@@ -69,6 +72,9 @@ func (r *reader) parse(source io.Reader) error {
 	if services == nil && yamlfile.Get(document.Root, "include") == nil {
 		return fmt.Errorf("%w: it has no services", ErrNotCompose)
 	}
+	if yamlfile.IsMapping(services) && len(services.Content)/2 > maxServices {
+		return fmt.Errorf("line %d: %w: the limit is %d services", services.Line, input.ErrTooLarge, maxServices)
+	}
 	for _, d := range document.Duplicates {
 		if d.Mapping == services {
 			return fmt.Errorf("line %d: service %q is declared twice", d.Key.Line, d.Key.Value)
@@ -111,7 +117,7 @@ func (r *reader) load(root *yaml.Node) (project *types.Project, err error) {
 		o.SetProjectName(name, false)
 		o.Profiles = []string{"*"}
 		o.SkipConsistencyCheck = true // it refuses cycles, and services without an image
-		o.SkipResolveLabels = true
+		o.SkipResolveLabels, o.SkipResolveEnvironment = true, true
 		o.ResolvePaths = r.dir != ""
 		o.MaxNodeVisits = 2 * yamlfile.MaxValues
 		o.Interpolate.Substitute = r.variables.substitute
@@ -120,7 +126,14 @@ func (r *reader) load(root *yaml.Node) (project *types.Project, err error) {
 	if err != nil {
 		return nil, r.locate(err)
 	}
-	return project, nil
+	for _, service := range project.Services {
+		for _, file := range service.EnvFiles {
+			if err := checkSize(file.Path); err != nil {
+				return nil, fmt.Errorf("%s: %w", file.Path, err)
+			}
+		}
+	}
+	return project.WithServicesEnvironmentResolved(true)
 }
 
 var dottedPath = regexp.MustCompile(`\b(services|networks|volumes|secrets|configs)[.\[][^\s:']+`)
@@ -131,6 +144,7 @@ func (r *reader) locate(err error) error {
 	if strings.HasPrefix(message, "validating ") {
 		return err // it is about another file
 	}
+	message = strings.Replace(message, " false schema", " is not a key of the Compose format", 1)
 	line, n := 0, r.root
 	for _, part := range strings.FieldsFunc(dottedPath.FindString(message), func(c rune) bool { return strings.ContainsRune(".[]", c) }) {
 		for key, value := range yamlfile.Pairs(n) {
