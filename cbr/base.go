@@ -101,9 +101,6 @@ type candidate struct {
 	similarity, score float64
 }
 
-// blockSize is how many cases are scored together; their scores stay in the processor's cache.
-const blockSize = 512
-
 // Retrieve returns the cases most like query, best first. Of equal scores the one retained first comes first.
 func (b *Base[C]) Retrieve(query C, opts RetrieveOptions) []Match[C] {
 	key := b.opts.Key(query)
@@ -114,16 +111,23 @@ func (b *Base[C]) Retrieve(query C, opts RetrieveOptions) []Match[C] {
 
 	var best []candidate
 	floor := 0.0 // a later case must beat this
-	buffer := make([]float64, 2*blockSize)
+	scan := newBlock(min(blockSize, len(s.cases)))
 	for start := 0; start < len(s.cases); start += blockSize {
-		similarities := buffer[:min(blockSize, len(s.cases)-start)]
-		b.compareBlock(query, s, start, similarities, buffer[blockSize:])
-		for i, similarity := range similarities {
+		scan.reset(start, min(start+blockSize, len(s.cases)))
+		if b.measure != nil {
+			b.measure.score(query, s, &scan, max(floor, opts.Threshold))
+		} else {
+			for i, index := range scan.indexes {
+				scan.scores[i] = unit(b.similarity.Compare(query, s.cases[index]))
+			}
+		}
+		for i, index := range scan.indexes {
+			similarity := scan.scores[i]
 			if similarity <= floor || similarity < opts.Threshold {
 				continue
 			}
-			if score := similarity * b.recency(s.cases[start+i], opts.Now); score > floor && score >= opts.Threshold {
-				best = append(best, candidate{start + i, similarity, score})
+			if score := similarity * b.recency(s.cases[index], opts.Now); score > floor && score >= opts.Threshold {
+				best = append(best, candidate{index, similarity, score})
 			}
 		}
 		if opts.Limit > 0 && len(best)/2 >= opts.Limit {
@@ -160,34 +164,4 @@ func Recency(age, halfLife time.Duration) float64 {
 		return 1
 	}
 	return math.Exp2(-float64(age) / float64(halfLife))
-}
-
-// compareBlock fills scores with the similarities of the cases from start on.
-func (b *Base[C]) compareBlock(query C, s shelf[C], start int, scores, locals []float64) {
-	cases, m := s.cases[start:start+len(scores)], b.measure
-	if m == nil {
-		for i, c := range cases {
-			scores[i] = unit(b.similarity.Compare(query, c))
-		}
-		return
-	}
-	locals = locals[:len(scores)]
-	neutral, scale := m.neutral(), m.scale()
-	for i := range scores {
-		scores[i] = neutral
-	}
-	for column, a := range m.attributes {
-		if a.number != nil {
-			copy(locals, s.columns[column][start:])
-			a.kernel.compareAll(a.number(query), locals)
-		} else {
-			for i, c := range cases {
-				locals[i] = a.compare(query, c)
-			}
-		}
-		m.fold(scores, locals, a.weight)
-	}
-	for i := range scores {
-		scores[i] /= scale
-	}
 }

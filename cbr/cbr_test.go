@@ -47,8 +47,12 @@ func TestLocalSimilarities(t *testing.T) {
 	require.Equal(t, 1.0, cbr.Kernel{}.Compare(5, 5))
 	table := cbr.Table(map[[2]string]float64{{"a", "b"}: 0.5})
 	require.Equal(t, []float64{0.5, 1, 0}, []float64{table("b", "a"), table("c", "c"), table("a", "c")})
-	_, err := cbr.Sum(cbr.Number("x", -1, field(0), cbr.Linear(1)))
-	require.ErrorIs(t, err, cbr.ErrInvalid)
+	for _, bad := range []cbr.Attribute[item]{
+		{}, cbr.Number("x", -1, field(0), cbr.Linear(1)), cbr.Number("x", 1, field(0), cbr.Linear(-1)), cbr.Number("x", 1, field(0), cbr.Polynomial(1, math.NaN())),
+	} {
+		_, err := cbr.Sum(bad)
+		require.ErrorIs(t, err, cbr.ErrInvalid)
+	}
 }
 
 func TestRetrieveAgreesWithAFullScan(t *testing.T) {
@@ -81,6 +85,31 @@ func TestRetrieveAgreesWithAFullScan(t *testing.T) {
 		}
 		slices.SortStableFunc(want, func(a, b cbr.Match[item]) int { return cmp.Compare(b.Score, a.Score) })
 		require.Equal(t, want[:min(len(want), cmp.Or(opts.Limit, len(want)))], base.Retrieve(q, opts))
+	}
+}
+
+// Weights that do not add up exactly, and many ties, are where dropping cases early could go wrong.
+func TestDroppingCasesEarlyChangesNothing(t *testing.T) {
+	rng := rand.New(rand.NewPCG(2, 2))
+	for round := range 60 {
+		var attributes []cbr.Attribute[item]
+		for i := range 7 {
+			kernel := cbr.Kernel{Width: 1 + 5*rng.Float64(), Degree: float64(rng.IntN(4)), Period: float64(5 * rng.IntN(2))}
+			attributes = append(attributes, cbr.Number("", float64(rng.IntN(9))/7, field(i), kernel))
+		}
+		attributes = append(attributes, cbr.Value("", 0.3, field(7), func(a, b float64) float64 { return 1 / (1 + math.Abs(a-b)) }))
+		measure, err := []func(...cbr.Attribute[item]) (*cbr.Measure[item], error){cbr.Sum[item], cbr.Product[item]}[round%2](attributes...)
+		require.NoError(t, err)
+		all := items(rng, 2000, 2+rng.IntN(4))
+		opts := cbr.RetrieveOptions{Limit: 1 + rng.IntN(20), Threshold: measure.Compare(all[0], all[1])}
+		var found [2][]cbr.Match[item]
+		for i, similarity := range []cbr.Similarity[item]{measure, cbr.SimilarityFunc[item](measure.Compare)} {
+			base, err := cbr.New(similarity, cbr.Options[item]{})
+			require.NoError(t, err)
+			base.Retain(all...)
+			found[i] = base.Retrieve(all[0], opts)
+		}
+		require.Equal(t, found[1], found[0])
 	}
 }
 
@@ -145,11 +174,15 @@ func Example() {
 // BenchmarkTop10 searches 100,000 cases of 8 attributes, beside a hand-written scan and sort.
 func BenchmarkTop10(b *testing.B) {
 	all := items(rand.New(rand.NewPCG(1, 1)), 100_000, 1000)
-	b.Run("retrieve", func(b *testing.B) {
-		var attributes []cbr.Attribute[item]
-		for i := range 8 {
-			attributes = append(attributes, cbr.Number(strconv.Itoa(i), 1, field(i), cbr.Linear(500)))
-		}
+	var linear []cbr.Attribute[item]
+	for i := range 8 {
+		linear = append(linear, cbr.Number(strconv.Itoa(i), 1, field(i), cbr.Linear(500)))
+	}
+	mixed := append(slices.Clone(linear[:4]),
+		cbr.Number("squared", 1, field(4), cbr.Polynomial(500, 2)), cbr.Number("circular", 1, field(5), cbr.Circular(1000, 500, 1)),
+		cbr.Value("group", 1, func(it item) string { return it.group }, cbr.Equal),
+		cbr.Value("custom", 1, field(7), func(a, b float64) float64 { return min(a+1, b+1) / max(a+1, b+1) }))
+	retrieve := func(b *testing.B, attributes []cbr.Attribute[item]) {
 		measure, err := cbr.Sum(attributes...)
 		require.NoError(b, err)
 		base, err := cbr.New(measure, cbr.Options[item]{})
@@ -158,7 +191,9 @@ func BenchmarkTop10(b *testing.B) {
 		for i := 0; b.Loop(); i++ {
 			base.Retrieve(all[i%len(all)], cbr.RetrieveOptions{Limit: 10})
 		}
-	})
+	}
+	b.Run("linear", func(b *testing.B) { retrieve(b, linear) })
+	b.Run("mixed", func(b *testing.B) { retrieve(b, mixed) })
 	b.Run("scan-and-sort", func(b *testing.B) {
 		type scored struct {
 			index int

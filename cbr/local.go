@@ -37,6 +37,19 @@ func (k Kernel) Compare(a, b float64) float64 {
 	return scores[0]
 }
 
+func (k Kernel) isLinear() bool { return !(k.Period > 0) && (k.Degree == 0 || k.Degree == 1) }
+
+func (k Kernel) perWidth() float64 { return 1 / max(k.Width, 1e-300) }
+
+// falloff is 1 - |distance|*perWidth, or 0 if that is negative or NaN, both of whose bits are above those of 1.
+func falloff(distance, perWidth float64) float64 {
+	raw := math.Float64bits(1 - float64(math.Abs(distance)*perWidth))
+	if raw > math.Float64bits(1) {
+		raw = 0
+	}
+	return math.Float64frombits(raw)
+}
+
 // compareAll replaces each value by its similarity to query. A loop for each
 // step keeps the common kernels free of branches.
 func (k Kernel) compareAll(query float64, values []float64) {
@@ -48,15 +61,9 @@ func (k Kernel) compareAll(query float64, values []float64) {
 		}
 		query = 0
 	}
-	perWidth := 1 / max(k.Width, 1e-300)
+	perWidth := k.perWidth()
 	for i, x := range values {
-		// Clearing every bit of a negative number or NaN gives 0.
-		s := 1 - math.Abs(x-query)*perWidth
-		raw := math.Float64bits(s)
-		if raw > math.Float64bits(1) {
-			raw = 0
-		}
-		values[i] = math.Float64frombits(raw)
+		values[i] = falloff(x-query, perWidth)
 	}
 	switch k.Degree {
 	case 0, 1:

@@ -6,6 +6,7 @@
 package cbr
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -36,6 +37,14 @@ type Attribute[C any] struct {
 	kernel Kernel
 }
 
+// worth is the attribute's weight for the work of comparing it, which a column cuts to about a quarter.
+func (a Attribute[C]) worth() float64 {
+	if a.number == nil {
+		return a.weight / 4
+	}
+	return a.weight
+}
+
 // Number compares a numeric attribute through a kernel. It is much the fastest kind to search.
 func Number[C any](name string, weight float64, get func(C) float64, kernel Kernel) Attribute[C] {
 	a := Value(name, weight, get, kernel.Compare)
@@ -51,6 +60,7 @@ func Value[C, V any](name string, weight float64, get func(C) V, local func(quer
 // A Measure is a Similarity made of attributes, and can explain its scores.
 type Measure[C any] struct {
 	attributes []Attribute[C]
+	order      []int // of the attributes, those first that rule most cases out for least work
 	product    bool
 	total      float64 // of the weights
 }
@@ -68,11 +78,18 @@ func Product[C any](attributes ...Attribute[C]) (*Measure[C], error) {
 
 func newMeasure[C any](attributes []Attribute[C], product bool) (*Measure[C], error) {
 	m := &Measure[C]{attributes: slices.Clone(attributes), product: product}
-	for _, a := range attributes {
+	for i, a := range attributes {
 		if a.compare == nil || !(a.weight >= 0) || math.IsInf(a.weight, 0) {
 			return nil, fmt.Errorf("%w: attribute %q has weight %v or is empty", ErrInvalid, a.name, a.weight)
 		}
-		m.total += a.weight
+		if k := a.kernel; !(min(k.Width, k.Degree, k.Period) >= 0) || math.IsInf(k.Period, 0) {
+			return nil, fmt.Errorf("%w: attribute %q has the kernel %+v", ErrInvalid, a.name, k)
+		}
+		m.order = append(m.order, i)
+	}
+	slices.SortStableFunc(m.order, func(i, j int) int { return cmp.Compare(attributes[j].worth(), attributes[i].worth()) })
+	for _, i := range m.order { // summed as the scores are, so that a perfect match is exactly 1
+		m.total += attributes[i].weight
 	}
 	if m.total == 0 {
 		return nil, fmt.Errorf("%w: no attribute has any weight", ErrInvalid)
@@ -83,7 +100,8 @@ func newMeasure[C any](attributes []Attribute[C], product bool) (*Measure[C], er
 // Compare returns the similarity of two cases.
 func (m *Measure[C]) Compare(query, other C) float64 {
 	score := []float64{m.neutral()}
-	for _, a := range m.attributes {
+	for _, i := range m.order {
+		a := m.attributes[i]
 		m.fold(score, []float64{a.compare(query, other)}, a.weight)
 	}
 	return score[0] / m.scale()
@@ -109,7 +127,7 @@ func (m *Measure[C]) fold(scores, locals []float64, weight float64) {
 	switch {
 	case !m.product:
 		for i, s := range locals {
-			scores[i] += weight * s
+			scores[i] += float64(weight * s) // rounded apart, so that every path gives the same bits
 		}
 	case weight == 1:
 		for i, s := range locals {

@@ -143,6 +143,19 @@ func (s Step) Bounds(confidence float64) (lower, upper float64) {
 		z = math.Sqrt2 * math.Erfinv(confidence)
 	}
 	logS := math.Log(s.Survival)
-	spread := math.Exp(-z * s.StdErr / (s.Survival * logS))
-	return math.Exp(logS * spread), math.Exp(logS / spread)
+	x := -z * s.StdErr / (s.Survival * logS)
+	if !(x < smallExponent && -logS*x < smallExponent) {
+		spread := math.Exp(x)
+		return math.Exp(logS * spread), math.Exp(logS / spread)
+	}
+	// The narrow bounds of a large sample are S times nearly 1, for which a short series is as exact and faster.
+	return s.Survival * (1 + smallExpm1(logS*smallExpm1(x))), s.Survival * (1 + smallExpm1(logS*smallExpm1(-x)))
+}
+
+const smallExponent = 1.0 / 128
+
+// smallExpm1 is exp(x) - 1, to 1e-18, for x within about smallExponent of 0.
+func smallExpm1(x float64) float64 {
+	square := x * x
+	return x + square*(1.0/2+x*(1.0/6)+square*(1.0/24+x*(1.0/120)+square*(1.0/720)))
 }

@@ -2,12 +2,10 @@ package survival_test
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
-	"os"
-	"os/exec"
-	"strconv"
-	"strings"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -98,44 +96,45 @@ func ExampleKaplanMeier() {
 	// after 2 hours, the chance of 2 more is 0.50
 }
 
-const lifelinesPeer = `
-import sys, time, warnings, numpy as np, lifelines
-warnings.simplefilter("ignore")
-rng, n = np.random.default_rng(1), 10_000_000
-d = rng.random(n) * 1e5
-if sys.argv[1] == "whole": d = np.floor(d)
-e, w = rng.random(n) > 0.3, rng.random(n)
-start = time.perf_counter()
-lifelines.KaplanMeierFitter().fit(d, e, weights=w)
-print(time.perf_counter() - start)`
-
-// BenchmarkKaplanMeier fits 10 million weighted rows and computes every bound.
-// With TENURE_LIFELINES_PYTHON set, it also times lifelines on data of the same distribution.
-func BenchmarkKaplanMeier(b *testing.B) {
-	rng := rand.New(rand.NewPCG(1, 1))
+func TestLargeSamplesAgreeWithAPlainSort(t *testing.T) {
+	rng := rand.New(rand.NewPCG(2, 2))
 	for name, duration := range map[string]func() float64{
-		"whole":     func() float64 { return float64(rng.IntN(1e5)) },
-		"arbitrary": func() float64 { return rng.Float64() * 1e5 },
+		"uniform":      rng.Float64,
+		"many zeros":   func() float64 { return max(0, rng.NormFloat64()) },
+		"clustered":    func() float64 { return float64(rng.IntN(5)) + 1e-12*rng.Float64() },
+		"tied":         func() float64 { return float64(rng.IntN(300)) / 7 },
+		"whole":        func() float64 { return float64(rng.IntN(9000)) },
+		"large whole":  func() float64 { return math.Floor(math.Exp(60 * rng.Float64())) },
+		"signed zeros": func() float64 { return []float64{0, math.Copysign(0, -1), 5e-324, math.MaxFloat64}[rng.IntN(4)] },
 	} {
-		b.Run(name, func(b *testing.B) {
-			s := randomSample(rng, 1e7, duration)
-			var width float64
-			for b.Loop() {
-				curve, err := survival.KaplanMeier(s)
-				require.NoError(b, err)
-				for step := range curve.Steps() {
-					lower, upper := step.Bounds(0.95)
-					width += upper - lower
-				}
+		s := randomSample(rng, 50_000, duration)
+		clear(s.Weights[:1000])
+		events := map[float64]float64{}
+		for i, d := range s.Durations {
+			if events[d] += 0; s.Events[i] {
+				events[d] += s.Weights[i]
 			}
-			if python := os.Getenv("TENURE_LIFELINES_PYTHON"); python != "" {
-				out, err := exec.Command(python, "-c", lifelinesPeer, name).Output()
-				require.NoError(b, err)
-				seconds, err := strconv.ParseFloat(strings.TrimSpace(string(out)), 64)
-				require.NoError(b, err)
-				b.ReportMetric(seconds, "lifelines-s")
-				b.ReportMetric(seconds/(b.Elapsed().Seconds()/float64(b.N)), "times-faster")
+		}
+		curve, err := survival.KaplanMeier(s)
+		require.NoError(t, err)
+		steps := slices.Collect(curve.Steps())
+		require.Len(t, steps, len(events), name)
+		for i, time := range slices.Sorted(maps.Keys(events)) {
+			if steps[i].Time != time || math.Abs(steps[i].Events-events[time]) > 1e-9 {
+				t.Fatalf("%s: step %d is %+v, want %v events at %v", name, i, steps[i], events[time], time)
 			}
-		})
+		}
+	}
+}
+
+func TestNarrowBoundsAgreeWithTheFormula(t *testing.T) {
+	rng := rand.New(rand.NewPCG(3, 3))
+	for range 5000 {
+		s := math.Pow(rng.Float64(), 3)
+		step := survival.Step{Survival: s, StdErr: s * (1 - s) * math.Exp(-12*rng.Float64())}
+		spread := math.Exp(-1.959963984540054 * step.StdErr / (s * math.Log(s)))
+		lower, upper := step.Bounds(0.95)
+		require.InEpsilon(t, math.Pow(s, spread), lower, 1e-13)
+		require.InEpsilon(t, math.Pow(s, 1/spread), upper, 1e-13)
 	}
 }

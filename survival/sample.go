@@ -27,9 +27,19 @@ type Sample struct {
 	Entries []float64
 }
 
-func (s Sample) event(i int) bool { return s.Events == nil || s.Events[i] }
+// eventBit is 1 for an event and 0 for a censored row. It compiles to no branch on the data, which is unpredictable.
+func (s *Sample) eventBit(i int) int {
+	if s.Events == nil {
+		return 1
+	}
+	bit := 0
+	if s.Events[i] {
+		bit = 1
+	}
+	return bit
+}
 
-func (s Sample) weight(i int) float64 {
+func (s *Sample) weight(i int) float64 {
 	if s.Weights == nil {
 		return 1
 	}
@@ -38,7 +48,7 @@ func (s Sample) weight(i int) float64 {
 
 func finiteNonNegative(x float64) bool { return x >= 0 && x <= math.MaxFloat64 }
 
-func (s Sample) validate() error {
+func (s *Sample) validate() error {
 	n := len(s.Durations)
 	if n == 0 {
 		return fmt.Errorf("%w: no rows", ErrInvalid)

@@ -24,12 +24,17 @@ const (
 // over an hour apart or contradictory.
 func Merge(histories []spot.History) []spot.History {
 	var merged []spot.History
+	borrowed := false // whether the last of merged still has the caller's series
 	for _, h := range slices.SortedStableFunc(slices.Values(histories), compareHistories) {
-		if last := len(merged) - 1; last >= 0 && continues(merged[last], h) {
-			merged[last] = join(merged[last], h)
-		} else {
-			merged = append(merged, h)
+		if len(merged) == 0 || !continues(merged[len(merged)-1], h) {
+			merged, borrowed = append(merged, h), true
+			continue
 		}
+		last := &merged[len(merged)-1]
+		if borrowed {
+			last.Prices, last.Availability, last.Lifetimes = slices.Clone(last.Prices), slices.Clone(last.Availability), slices.Clone(last.Lifetimes)
+		}
+		*last, borrowed = join(*last, h), false
 	}
 	return merged
 }
@@ -39,6 +44,8 @@ func compareHistories(a, b spot.History) int {
 	return cmp.Or(cmp.Compare(x.Provider, y.Provider), cmp.Compare(x.Zone, y.Zone),
 		cmp.Compare(x.Type, y.Type), cmp.Compare(x.OS, y.OS), firstPoint(a).Compare(firstPoint(b)))
 }
+
+func compareAvailability(a, b spot.AvailabilityPoint) int { return a.Time.Compare(b.Time) }
 
 func compareLifetimes(a, b spot.Lifetime) int {
 	return cmp.Or(a.Start.Compare(b.Start), cmp.Compare(a.Duration, b.Duration))
@@ -64,6 +71,8 @@ func continues(a, b spot.History) bool {
 	gap := firstPoint(b).Sub(a.End)
 	switch {
 	case len(a.Availability) > 0 && len(b.Availability) > 0:
+		overlap, _ := slices.BinarySearchFunc(a.Availability, b.Availability[0], compareAvailability)
+		a.Availability = a.Availability[max(overlap-1, 0):]
 		return gap <= maxAvailabilityGap && agree(a, b) && agree(b, a)
 	case firstPoint(a).IsZero():
 		return true
@@ -87,7 +96,7 @@ func agree(a, b spot.History) bool {
 
 func join(a, b spot.History) spot.History {
 	a.Prices = union(a.Prices, b.Prices, func(p, q spot.PricePoint) int { return p.Time.Compare(q.Time) })
-	a.Availability = union(a.Availability, b.Availability, func(p, q spot.AvailabilityPoint) int { return p.Time.Compare(q.Time) })
+	a.Availability = union(a.Availability, b.Availability, compareAvailability)
 	a.Lifetimes = union(a.Lifetimes, b.Lifetimes, compareLifetimes)
 	if b.End.After(a.End) {
 		a.End = b.End
@@ -95,9 +104,14 @@ func join(a, b spot.History) spot.History {
 	return a
 }
 
-// union merges two sorted lists into a new one. An element of b replaces an equal one of a.
+// union merges sorted b into sorted a, in time that depends only on their overlap and b.
+// An element of b replaces an equal one of a.
 func union[T any](a, b []T, compare func(T, T) int) []T {
-	all := slices.Grow([]T(nil), len(a)+len(b))
+	if len(b) == 0 {
+		return a
+	}
+	overlap, _ := slices.BinarySearchFunc(a, b[0], compare)
+	all, a := a[:overlap], slices.Clone(a[overlap:])
 	for len(a) > 0 && len(b) > 0 {
 		switch order := compare(a[0], b[0]); {
 		case order < 0:

@@ -1,6 +1,7 @@
 package trace_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -27,7 +28,9 @@ func TestOverlappingPiecesMergeIntoTheWhole(t *testing.T) {
 			pieces = append(pieces, spot.History{End: hour(covered), Prices: slices.Clone(whole.Prices[from:covered]),
 				Availability: whole.Availability[from:covered], Lifetimes: whole.Lifetimes[from:covered]})
 		}
+		before := fmt.Sprint(pieces)
 		require.Equal(t, []spot.History{whole}, trace.Merge(rapid.Permutation(pieces).Draw(t, "order")))
+		require.Equal(t, before, fmt.Sprint(pieces))
 	})
 }
 
