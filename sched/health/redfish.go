@@ -37,6 +37,14 @@ type redfishItem struct {
 func readRedfish(text []byte) (*Snapshot, error) {
 	snapshot := new(Snapshot)
 	j := input.NewJSON(bytes.NewReader(text))
+	items := 0
+	add := func(item redfishItem) error {
+		if items++; items > maxRecords {
+			return errTooManyRecords
+		}
+		snapshot.addRedfish(item)
+		return nil
+	}
 	err := j.Documents(func() error {
 		var top redfishItem
 		properties := map[string]any{
@@ -60,7 +68,7 @@ func readRedfish(text []byte) (*Snapshot, error) {
 				if err := j.Decode(&item); err != nil {
 					return err
 				}
-				return snapshot.addRedfish(item)
+				return add(item)
 			})
 		})
 		if err == nil && !isRedfish && top.Reading == nil {
@@ -69,21 +77,17 @@ func readRedfish(text []byte) (*Snapshot, error) {
 		if err != nil {
 			return err
 		}
-		return snapshot.addRedfish(top)
+		return add(top)
 	})
 	return snapshot, err
 }
 
-func (s *Snapshot) addRedfish(item redfishItem) error {
-	if len(s.Sensors)+len(s.Events) >= maxRecords {
-		return errTooManyRecords
-	}
+func (s *Snapshot) addRedfish(item redfishItem) {
 	if item.Message != "" || item.Severity != "" {
 		s.Events = append(s.Events, item.event())
 	} else if sensor := item.sensor(); sensor.Value != nil || sensor.State != "" || sensor.Level != Unknown {
 		s.Sensors = append(s.Sensors, sensor)
 	}
-	return nil
 }
 
 func (item redfishItem) event() Event {

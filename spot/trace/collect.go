@@ -37,12 +37,12 @@ type series struct {
 
 // A collector checks records and sorts them into markets.
 type collector struct {
-	opts      Options
-	fromName  spot.Market
-	asWritten map[spot.Market]*series // spares each record the defaults and case folding
-	byMarket  map[spot.Market]*series
-	all       []*series
-	records   int
+	opts            Options
+	fromName        spot.Market
+	asWritten       map[spot.Market]*series // spares each record the defaults and case folding
+	byMarket        map[spot.Market]*series
+	all             []*series
+	records, others int
 }
 
 func newCollector(opts Options, fromName spot.Market) *collector {
@@ -84,6 +84,14 @@ func (c *collector) separate() (*series, error) {
 func (c *collector) count() error {
 	if c.records++; c.records > c.opts.MaxRecords {
 		return fmt.Errorf("%w: more than %d records", input.ErrTooLarge, c.opts.MaxRecords)
+	}
+	return nil
+}
+
+// countOther counts what is no record, such as a page, its token or an unknown key, lest a file have no end of them.
+func (c *collector) countOther() error {
+	if c.others++; c.others > maxOthers {
+		return fmt.Errorf("%w: more than %d pages and other parts that are not records", input.ErrTooLarge, maxOthers)
 	}
 	return nil
 }

@@ -65,6 +65,9 @@ func readAWSText(t *input.Table, c *collector) error {
 	for t.Next() {
 		// Between pages the CLI prints a token, or None, on a line of its own.
 		if !strings.EqualFold(t.String(tag), "SpotPriceHistory") && t.Width() <= 2 {
+			if err := c.countOther(); err != nil {
+				t.Failf("%w", err)
+			}
 			continue
 		}
 		s, err := c.series(spot.Market{Provider: "aws", Zone: t.String(zone), Type: t.String(kind), OS: t.String(system)})

@@ -17,6 +17,9 @@ import (
 func readJSON(text io.Reader, c *collector) error {
 	j := input.NewJSON(text)
 	return j.Documents(func() error {
+		if err := c.countOther(); err != nil {
+			return err
+		}
 		if j.Peek() == '[' {
 			return readAWSPrices(j, c)
 		}
@@ -30,6 +33,9 @@ func readObject(j *input.JSON, c *collector) error {
 	var version int
 	known := false
 	err := j.Object(func(key string) error {
+		if err := c.countOther(); err != nil {
+			return err
+		}
 		wasKnown := known
 		known = true
 		switch strings.ToLower(key) {

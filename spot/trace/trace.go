@@ -32,6 +32,7 @@ const (
 	maxBytes          = 16 << 30
 	defaultMaxRecords = 30_000_000
 	maxMarkets        = 200_000
+	maxOthers         = 1_000_000
 	headSize          = 64 << 10 // how much of a file decides its format
 )
 
