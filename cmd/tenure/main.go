@@ -8,6 +8,7 @@ import (
 
 	"github.com/tenure/tenure/cmd/tenure/internal/appcmd"
 	"github.com/tenure/tenure/cmd/tenure/internal/cli"
+	"github.com/tenure/tenure/cmd/tenure/internal/ecocmd"
 	"github.com/tenure/tenure/cmd/tenure/internal/healthcmd"
 	"github.com/tenure/tenure/cmd/tenure/internal/jobcmd"
 	"github.com/tenure/tenure/cmd/tenure/internal/workflowcmd"
@@ -19,5 +20,6 @@ func main() {
 		workflowcmd.Commands(),
 		appcmd.Commands(),
 		healthcmd.Commands(),
+		ecocmd.Commands(),
 	)...))
 }

@@ -40,28 +40,21 @@ func (p *Pool) bestWhole(vm *VM, mayWake bool) choice {
 	return best
 }
 
-// considerGroup looks at the fullest host that has room at each frequency, and at an empty one.
+// considerGroup goes from the fullest host with room to emptier ones, until an
+// offer is not costly. That is nearly always the first.
 func (p *Pool) considerGroup(best *choice, g *group, vm *VM, mayWake bool) {
-	top, found := g.class.capacity.MilliCPU, int64(0)
-	for state := 0; state <= len(g.class.limits) && found < top; state++ {
-		freeCPU := top
-		if state < len(g.class.limits) {
-			freeCPU = min(top, top-g.class.limits[state]+vm.Needs.MilliCPU)
-		}
-		if freeCPU <= found {
-			continue // the same host again
-		}
+	top := g.class.capacity.MilliCPU
+	for freeCPU := vm.Needs.MilliCPU; freeCPU <= top; {
 		k, ok := g.index.root.first(freeCPU, &vm.Needs)
 		if !ok || !mayWake && k.freeCPU == top {
 			return
 		}
 		h := p.hostAt(k)
 		offer := h.offer(vm)
-		best.consider(h, offer)
-		if !offer.Costly {
+		if best.consider(h, offer); !offer.Costly {
 			return
 		}
-		found = k.freeCPU
+		freeCPU = k.freeCPU + 1
 	}
 }
 
