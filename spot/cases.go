@@ -1,7 +1,7 @@
 package spot
 
 import (
-	"math"
+	"slices"
 	"sort"
 	"time"
 
@@ -16,16 +16,10 @@ const caseSpacing = 13 * time.Minute
 type launch struct {
 	start, death timeline.Instant // death is Never while it lives
 	bid          float64
-	state        state
-	bin          uint8 // of its lifetime, once it has died
-}
-
-// A state is a launch's attributes, each as a small number that indexes a table of similarities.
-type state struct {
-	hourOfWeek uint8
-	calm       uint8 // the time since the bid was last passed, on a log scale
-	kills      uint8 // how often it was passed in the last day, on a log scale
-	headroom   uint8 // the bid over the highest price since then, on a log scale
+	// surprise is the hazard that its own forecast had summed by its death. It is 0 until it is needed.
+	surprise float32
+	state    state
+	bin      uint8 // of its lifetime, once it has died
 }
 
 // A caseBase holds a market's hypothetical launches with one bid, oldest first.
@@ -34,8 +28,22 @@ type caseBase struct {
 	launches []launch
 	next     timeline.Instant // the first launch time not yet tried
 	alive    []int            // the launches that have not died in the steps seen
-	steps    int
-	probes   map[timeline.Instant]probe
+	steps    int              // how many steps those are
+}
+
+// maxBases bounds the memory of a market that is asked about ever new bids.
+const maxBases = 32
+
+// cases returns the market's launches with a bid, drawing those that are missing.
+func (mm *marketModel) cases(bid Bid) *caseBase {
+	if mm.bases[bid] == nil {
+		if len(mm.bases)%maxBases == 0 {
+			mm.bases = map[Bid]*caseBase{}
+		}
+		mm.bases[bid] = &caseBase{bid: bid}
+	}
+	mm.bases[bid].update(&mm.line, mm.end())
+	return mm.bases[bid]
 }
 
 // update brings the cases up to the end of the line, which is known until end.
@@ -52,19 +60,17 @@ func (b *caseBase) update(line *timeline.Line, end timeline.Instant) {
 			alive = append(alive, i)
 		}
 	}
-	step, dayAgo := line.Index(b.next), max(0, line.Index(b.next-day))
+	step := line.Index(b.next)
+	b.launches = slices.Grow(b.launches, int(max(0, end-b.next)/caseSpacing))
 	for ; b.next <= end; b.next += caseSpacing {
 		for line.Start(step+1) <= b.next {
 			step++
-		}
-		for line.Start(dayAgo+1) <= b.next-day {
-			dayAgo++
 		}
 		bid := b.bid.at(line, step, b.next)
 		if line.Level(step) > bid {
 			continue
 		}
-		l := launch{start: b.next, bid: bid, state: stateAt(line, dayAgo, step, b.next, bid)}
+		l := launch{start: b.next, bid: bid, state: stateAt(line, step, b.next, bid)}
 		if !l.settle(line, step) {
 			alive = append(alive, len(b.launches))
 		}
@@ -82,38 +88,10 @@ func (l *launch) settle(line *timeline.Line, step int) bool {
 	return true
 }
 
-// before returns the launches made before t.
-func (b *caseBase) before(t timeline.Instant) []launch {
-	return b.launches[:sort.Search(len(b.launches), func(i int) bool { return b.launches[i].start >= t })]
-}
-
-// stateAt describes the market at time t, in step, as a bidder sees it. dayAgo is the step of a day earlier.
-func stateAt(line *timeline.Line, dayAgo, step int, t timeline.Instant, bid float64) state {
-	last := line.LastAbove(step, bid)
-	calm := max(0, t-line.Start(last+1))
-	kills, below := 0, false
-	if last >= dayAgo {
-		for _, level := range line.Levels(dayAgo, last) {
-			if below && level > bid {
-				kills++
-			}
-			below = level <= bid
-		}
+// recent returns the launches of the span before t.
+func (b *caseBase) recent(t timeline.Instant, span time.Duration) []launch {
+	from := func(t timeline.Instant) int {
+		return sort.Search(len(b.launches), func(i int) bool { return b.launches[i].start >= t })
 	}
-	return state{
-		hourOfWeek: hourOfWeek(t),
-		calm:       logScale(calm.Minutes() / 4),
-		kills:      logScale(float64(kills)),
-	}
-}
-
-// stepsPerDoubling is the resolution of logScale.
-const stepsPerDoubling = 4
-
-func logScale(x float64) uint8 { return uint8(min(63, stepsPerDoubling*math.Log2(1+x)+0.5)) }
-
-// hourOfWeek counts from Sunday 00:00 UTC.
-func hourOfWeek(t timeline.Instant) uint8 {
-	const week, epochWeekday = 7 * day, 4 * day
-	return uint8((t%week + week + epochWeekday) % week / time.Hour)
+	return b.launches[from(t-span+1):from(t)]
 }

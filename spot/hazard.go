@@ -39,33 +39,43 @@ func (t *lifeTable) add(bin int, minutes, weight float64, died bool) {
 // evidence is the deaths in each bin, and the minutes lived in it.
 type evidence struct{ deaths, exposure [bins]float64 }
 
-// include adds a table whose lifetimes began spacing minutes apart, or were
-// independent if that is 0. Overlapping ones see the same revocation several
-// times in a wide bin, and it must count once.
-func (e *evidence) include(t *lifeTable, spacing float64) {
+// evidence sums a table whose lifetimes began spacing minutes apart, or were
+// independent if that is 0. Overlapping ones see the same revocation many
+// times, and it must count once.
+func (t *lifeTable) evidence(spacing float64) *evidence {
+	var e evidence
 	longer := t[bins].exits
 	for i := bins - 1; i >= 0; i-- {
 		width, share := binEdges[i+1]-binEdges[i], 1.0
 		if spacing > 0 {
 			share = spacing / width / smoothingMass
 		}
-		e.deaths[i] += share * t[i].deaths
-		e.exposure[i] += share * (longer*width + max(0, t[i].lived-t[i].exits*binEdges[i]))
+		e.deaths[i] = share * t[i].deaths
+		e.exposure[i] = share * (longer*width + max(0, t[i].lived-t[i].exits*binEdges[i]))
 		longer += t[i].exits
 	}
+	return &e
 }
 
 // hazards are the revocations per minute in each bin.
 type hazards [bins]float64
 
 // Each bin's evidence counts in the next by a factor of smoothing, and so on outwards.
-var (
-	smoothing     = 0.6
+const (
+	smoothing     = 0.75
 	smoothingMass = (1 + smoothing) / (1 - smoothing)
 )
 
+func constantHazards(rate float64) *hazards {
+	var h hazards
+	for i := range h {
+		h[i] = rate
+	}
+	return &h
+}
+
 // shrink returns the hazards that e shows, drawn towards prior as if that rested on strength revocations.
-func (e *evidence) shrink(prior *hazards, strength float64) *hazards {
+func (e *evidence) shrink(prior *hazards, strength, smoothing float64) *hazards {
 	var seen, expected [bins]float64
 	var seenSum, expectedSum float64
 	for i := range bins {
@@ -102,15 +112,24 @@ func (h *hazards) reach(sum float64) float64 {
 	return binEdges[bins]
 }
 
-// curve returns the Kaplan-Meier curve of size lifetimes that have these hazards.
-func (h *hazards) curve(size float64) *survival.Curve {
-	sample := survival.Sample{Durations: make([]float64, bins+1), Events: make([]bool, bins+1), Weights: make([]float64, bins+1)}
-	for i, rate := range h {
-		died := -size * math.Expm1(-rate*(binEdges[i+1]-binEdges[i]))
-		sample.Durations[i], sample.Events[i], sample.Weights[i] = binEdges[i+1], true, died
-		size -= died
+// curve returns the Kaplan-Meier curve, from age on, of size lifetimes that have these hazards.
+func (h *hazards) curve(size, age float64) *survival.Curve {
+	// A steep fall gets several steps, so that a line between two stays close to it.
+	const steepest, negligible = 0.5, 1e-6
+	s := survival.Sample{Durations: make([]float64, 0, 2*bins), Events: make([]bool, 0, 2*bins), Weights: make([]float64, 0, 2*bins)}
+	add := func(t, weight float64, died bool) {
+		s.Durations, s.Events, s.Weights = append(s.Durations, t-age), append(s.Events, died), append(s.Weights, weight)
 	}
-	sample.Durations[bins], sample.Weights[bins] = binEdges[bins], size
-	curve, _ := survival.KaplanMeier(sample) // the sample is valid by construction
+	t, alive := age, 1.0
+	for i := binOf(age); i < bins && alive > negligible; {
+		next := min(binEdges[i+1], t+steepest/h[i])
+		died := -alive * math.Expm1(-h[i]*(next-t))
+		add(next, size*died, true)
+		if t, alive = next, alive-died; t == binEdges[i+1] {
+			i++
+		}
+	}
+	add(t, size*alive, false)
+	curve, _ := survival.KaplanMeier(s) // the sample is valid by construction
 	return curve
 }

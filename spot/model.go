@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tenure/tenure/cbr"
 	"github.com/tenure/tenure/spot/internal/timeline"
 )
 
@@ -16,6 +17,8 @@ type ModelOptions struct {
 	Confidence float64
 	// PriorLifetime is the mean lifetime assumed of a market with no cases and no seed. The default is 12 hours.
 	PriorLifetime time.Duration
+	// Similarity replaces the default likeness of two cases. It is several times slower.
+	Similarity cbr.Similarity[Case]
 }
 
 // A Model is the default Estimator. Its cases are the lifetimes that it is
@@ -38,6 +41,8 @@ type marketModel struct {
 	line  timeline.Line
 	bases map[Bid]*caseBase
 }
+
+func (mm *marketModel) end() timeline.Instant { return timeline.At(mm.history.End) }
 
 // NewModel returns a Model that knows nothing yet.
 func NewModel(opts ModelOptions) (*Model, error) {

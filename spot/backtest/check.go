@@ -25,11 +25,18 @@ type Coverage struct {
 type CheckReport struct {
 	Coverage
 	Markets []MarketCoverage `json:"markets"`
-	// SuccessRates is the coverage by day of the week, from Sunday, and hour of
-	// the day in UTC. It is -1 where no launch was tested.
-	SuccessRates [7][24]float64 `json:"success_rates"`
+	// Week tests the matrix of spot.Model.Week, drawn anew each week, on the same
+	// launches. It is nil for an estimator without that method.
+	Week *WeekCoverage `json:"week,omitempty"`
 	// Skipped says which histories could not be tested, and why.
 	Skipped []string `json:"skipped,omitempty"`
+}
+
+// WeekCoverage is the Coverage of a matrix of safe times by day and hour.
+type WeekCoverage struct {
+	Coverage
+	// SuccessRates is the coverage of each cell, from Sunday 00:00 UTC, or -1 where no launch was tested.
+	SuccessRates [7][24]float64 `json:"success_rates"`
 }
 
 // A MarketCoverage is the Coverage of one market.
@@ -58,12 +65,12 @@ func Check(ctx context.Context, histories []spot.History, opts Replay) (*CheckRe
 	if err != nil {
 		return nil, err
 	}
-	promises := make([][]promise, len(markets))
+	promises, weekly := make([][]promise, len(markets)), make([][]promise, len(markets))
 	workers, ctx := errgroup.WithContext(ctx)
 	workers.SetLimit(runtime.GOMAXPROCS(0))
 	for i, m := range markets {
 		workers.Go(func() (err error) {
-			promises[i], err = m.promises(ctx, opts.Every)
+			promises[i], weekly[i], err = m.promises(ctx, opts.Every)
 			m.estimator = nil // its cases can be large
 			return err
 		})
@@ -82,20 +89,34 @@ func Check(ctx context.Context, histories []spot.History, opts Replay) (*CheckRe
 	if len(report.Markets) == 0 {
 		return nil, noHistory(report.Skipped)
 	}
-	all := slices.Concat(promises...)
-	report.Coverage, report.SuccessRates = coverage(all), successRates(all)
+	report.Coverage = coverage(slices.Concat(promises...))
+	if all := slices.Concat(weekly...); len(all) > 0 {
+		report.Week = &WeekCoverage{coverage(all), successRates(all)}
+	}
 	return report, nil
 }
 
-func (m *market) promises(ctx context.Context, every time.Duration) ([]promise, error) {
+// promises returns those of the forecasts, and those of the weekly matrix.
+func (m *market) promises(ctx context.Context, every time.Duration) (promises, weekly []promise, _ error) {
 	if err := m.estimator.Observe(m.history); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var promises []promise
+	model, hasWeek := m.estimator.(interface {
+		Week(spot.Query) [7][24]time.Duration
+	})
+	var week [7][24]time.Duration
+	redraw := m.from
 	// test is given a launch, how long it was watched for, and how long it lived if it was revoked.
 	test := func(t instant, watched, lived time.Duration) {
-		if safe := m.estimator.Forecast(m.query(t, t)).SafeTime; safe <= watched {
-			promises = append(promises, promise{timeline.Time(t), safe, lived >= safe})
+		q := m.query(t, t)
+		if safe := m.estimator.Forecast(q).SafeTime; safe <= watched {
+			promises = append(promises, promise{q.Now, safe, lived >= safe})
+		}
+		if hasWeek && t >= redraw {
+			week, redraw = model.Week(q), t+7*day
+		}
+		if safe := week[q.Now.Weekday()][q.Now.Hour()]; hasWeek && safe <= watched {
+			weekly = append(weekly, promise{q.Now, safe, lived >= safe})
 		}
 	}
 	if m.later != nil {
@@ -106,14 +127,14 @@ func (m *market) promises(ctx context.Context, every time.Duration) ([]promise, 
 				test(timeline.At(l.Start), l.Duration, longest)
 			}
 		}
-		return promises, ctx.Err()
+		return promises, weekly, ctx.Err()
 	}
 	for t := m.from; t < m.end && ctx.Err() == nil; t += every {
 		if bid, ok := m.bidAt(t); ok {
 			test(t, m.end-t, min(m.death(t, bid), m.end)-t)
 		}
 	}
-	return promises, ctx.Err()
+	return promises, weekly, ctx.Err()
 }
 
 func coverage(promises []promise) Coverage {

@@ -127,3 +127,19 @@ func (l *Line) LastAbove(i int, bid float64) int {
 	}
 	return -1
 }
+
+// Peak returns the highest level of the steps from first to last, or 0 if there are none.
+func (l *Line) Peak(first, last int) float64 {
+	var peak float64
+	for row := 0; first <= last; row++ {
+		peaks := l.peaks[row]
+		for ; first <= last && (first%fanout != 0 || row+1 == len(l.peaks)); first++ {
+			peak = max(peak, peaks[first])
+		}
+		for ; first <= last && (last+1)%fanout != 0; last-- {
+			peak = max(peak, peaks[last])
+		}
+		first, last = first/fanout, (last+1)/fanout-1
+	}
+	return peak
+}
