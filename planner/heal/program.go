@@ -3,7 +3,6 @@ package heal
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"regexp"
 	"strconv"
@@ -74,6 +73,8 @@ func (c Check) validate() error {
 	switch {
 	case exec && (c.TCP || http) || c.TCP && http:
 		return errors.New("a check is one of exec, tcp and http")
+	case !exec && !c.TCP && !http && (c.Interval != 0 || c.Timeout != 0 || c.Failures != 0):
+		return errors.New("a check needs exec, tcp or http")
 	case http && !strings.HasPrefix(c.HTTP, "/"):
 		return fmt.Errorf("the http check %q is not a path such as /health", c.HTTP)
 	case c.Interval < 0 || c.Timeout < 0 || c.Failures < 0:
@@ -107,16 +108,19 @@ func (p Program) Bind(port int, addresses Addresses) Program {
 		}
 		return replaced
 	}
-	env := maps.Clone(given)
 	for name, value := range p.Env {
-		env[name] = replacer.Replace(value)
+		given[name] = replacer.Replace(value)
 	}
-	p.Port, p.Env, p.Command, p.Check.Exec = port, env, replaceAll(p.Command), replaceAll(p.Check.Exec)
+	p.Port, p.Env, p.Command, p.Check.Exec = port, given, replaceAll(p.Command), replaceAll(p.Check.Exec)
 	return p
 }
 
-var notInVariable = regexp.MustCompile(`[^A-Z0-9_]|^\d`)
+var notInVariable = regexp.MustCompile(`[^A-Z0-9_]`)
 
 func variablePrefix(component string) string {
-	return notInVariable.ReplaceAllString(strings.ToUpper(component), "_")
+	prefix := notInVariable.ReplaceAllString(strings.ToUpper(component), "_")
+	if strings.IndexAny(prefix, "0123456789") == 0 {
+		return "_" + prefix
+	}
+	return prefix
 }

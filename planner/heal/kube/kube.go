@@ -40,12 +40,12 @@ type Site struct {
 // Options are a Controller's optional settings.
 type Options struct {
 	// Replicas is the number of pods. The default is 1.
-	Replicas int
+	Replicas int `json:"replicas,omitempty"`
 	// Resources is what each pod requests. Disk is ephemeral storage, and GPUs are NVIDIA's.
-	Resources drivers.Resources
+	Resources drivers.Resources `json:"resources,omitzero"`
 	// LoadBalancer gives the component the address of a load balancer, for
 	// dependents outside the cluster, instead of a cluster IP.
-	LoadBalancer bool
+	LoadBalancer bool `json:"load_balancer,omitempty"`
 }
 
 // A Controller is a heal.Controller, and a heal.Victim, for the default protocol.
