@@ -19,9 +19,9 @@ import (
 	"github.com/tenure/tenure/internal/units"
 )
 
-const maxJobFile = 8 << 20
+const maxJobFile = 2 << 20
 
-// ReadJob reads and validates a job written in YAML or JSON, of at most 8 MiB.
+// ReadJob reads and validates a job written in YAML or JSON, of at most 2 MiB.
 // An unknown key is an error. Errors wrap ErrInvalidJob and name the line.
 func ReadJob(r io.Reader) (Job, error) { return readJob(r, "job") }
 

@@ -287,7 +287,9 @@ func TestAChangedJob(t *testing.T) {
 	simulate(t, func(s *sim) {
 		job := s.job(1, time.Hour)
 		job.Dir, job.Files = t.TempDir(), []string{"script"}
-		edit := func(text string) { require.NoError(s, os.WriteFile(filepath.Join(job.Dir, "script"), []byte(text), 0o600)) }
+		edit := func(text string) {
+			require.NoError(s, os.WriteFile(filepath.Join(job.Dir, "script"), []byte(text), 0o600))
+		}
 		edit("one")
 		s.abandon(job, time.Minute)
 		edit("two")

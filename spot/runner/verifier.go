@@ -100,7 +100,9 @@ func (c *controller) fingerprint() (string, error) {
 		Env            map[string]string `json:",omitempty"`
 	}
 	hash := sha256.New()
-	for _, t := range c.job.tasks() {
+	tasks := c.job.tasks()
+	fmt.Fprintln(hash, len(tasks))
+	for _, t := range tasks[:max(len(c.job.Graph), 1)] { // a bag's tasks are all alike
 		if err := json.NewEncoder(hash).Encode(identity{t.Name, t.Image, t.Needs, t.Command, t.Env}); err != nil {
 			return "", err
 		}

@@ -35,6 +35,7 @@ instances; a second one leaves at once.`,
 	flags.StringArrayVar(&s.opts.Agents, "agent", nil, "a tenure-agent executable for the instances; repeat it for each architecture")
 	flags.BoolVar(&s.opts.Detach, "detach", false, "on an interrupt, leave the instances running for the next run to adopt")
 	flags.BoolVar(&s.opts.Standby, "standby", false, "wait for another controller of the state to die, and take over")
+	cli.DurationFlag(cmd, &s.opts.Lease, "lease", 30*time.Second, "how long a PostgreSQL state waits for a silent controller")
 	dryRun := flags.Bool("dry-run", false, "check the job, credentials and bucket, and show the plan; launch nothing")
 	quiet := flags.BoolP("quiet", "q", false, "show no progress")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
