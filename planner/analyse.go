@@ -114,7 +114,7 @@ func (p *problem) doomed(n int) bool {
 		return p.end[n] == node.Initial
 	}
 	own := moves{machine: node.Machine, ops: node.AllOps()}
-	kept := own.reach(p.start[n], ^lts.Only(node.Initial))
+	kept := own.reach(lts.Only(p.start[n]), ^lts.Only(node.Initial))
 	return kept&p.tasks[n].goal == 0 || node.Working != 0 && kept&node.Working == 0
 }
 
@@ -156,7 +156,7 @@ func (p *problem) extendReach(n int) (bool, error) {
 		}
 	}
 	before := p.reach[n]
-	p.reach[n] = t.reach(p.start[n], node.AllStates())
+	p.reach[n] = t.reach(lts.Only(p.start[n]), node.AllStates())
 	return p.reach[n] != before, nil
 }
 
@@ -201,7 +201,7 @@ func (p *problem) narrowGoals(n int) (learnt bool, err error) {
 // serve at some time, and a dependent from which it must withdraw has to let go.
 func (p *problem) inferVisits(n int) (learnt bool, err error) {
 	node, t := &p.sys.Nodes[n], &p.tasks[n]
-	if p.inferred[n] || t.confinedTo(lts.Only(p.start[n])) {
+	if p.inferred[n] || t.goal.Has(p.start[n]) && t.allVisits() == 0 {
 		return false, nil
 	}
 	p.inferred[n] = true
@@ -210,9 +210,7 @@ func (p *problem) inferVisits(n int) (learnt bool, err error) {
 	var avoidable bool
 	for i, l := range node.Needs {
 		if i == 0 || l.NeedOps != asked {
-			without := t.moves
-			without.ops &^= l.NeedOps
-			asked, avoidable = l.NeedOps, t.confinedTo(without.reach(p.start[n], node.AllStates()))
+			asked, avoidable = l.NeedOps, t.possible(p.start[n], l.NeedOps, node.AllStates())
 		}
 		if !avoidable && l.NeedOps&t.ops != 0 {
 			p.wanted[l.Provider] = true
@@ -229,7 +227,7 @@ func (p *problem) inferVisits(n int) (learnt bool, err error) {
 			continue
 		}
 		if l.Offered != asked {
-			asked, avoidable = l.Offered, t.confinedTo(t.reach(p.start[n], l.Offered))
+			asked, avoidable = l.Offered, t.possible(p.start[n], 0, l.Offered)
 		}
 		if !avoidable {
 			learnt = p.mustVisit(l.Dependent, ^l.NeedStates) || learnt

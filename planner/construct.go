@@ -127,9 +127,7 @@ func (c *constructor) finish(n int) {
 
 // note records a choice, unless the node's task cannot be done without it.
 func (c *constructor) note(n int, ops lts.Set) {
-	without := c.tasks[n]
-	without.ops &^= ops
-	if !c.noted[n] && without.confinedTo(without.reach(c.start[n], c.reach[n])) {
+	if !c.noted[n] && c.tasks[n].possible(c.start[n], ops, c.reach[n]) {
 		c.noted[n] = true
 		c.choices = append(c.choices, choice{n, ops})
 	}

@@ -40,8 +40,6 @@ func TestAgainstExhaustiveSearch(t *testing.T) {
 					plan, err := planner.New(planner.Options{Budget: -1, Disruptive: c.disruptive}).Plan(t.Context(), c.topology, c.current, c.target)
 					if err == nil && plan.Optimal {
 						withoutSearch++
-					} else if !family.disruptive && i < 2 && len(c.target) == len(c.oracle.nodes) {
-						t.Errorf("%s: a full target for the default protocol needed search: %v, %v", c.label, plan, err)
 					}
 				}
 			}

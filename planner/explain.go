@@ -47,7 +47,7 @@ func (p *problem) obstacle(n int, goal lts.Set) (uint8, *lts.Link) {
 	unhindered.ops = node.AllOps()
 	for i := range (node.AllOps() &^ p.tasks[n].ops).Members() {
 		op := node.Ops[i]
-		if !p.reach[n].Has(op.From) || p.reach[n].Has(op.To) || unhindered.reach(op.To, ^p.reach[n])&goal == 0 {
+		if !p.reach[n].Has(op.From) || p.reach[n].Has(op.To) || unhindered.reach(lts.Only(op.To), ^p.reach[n])&goal == 0 {
 			continue
 		}
 		for _, l := range node.Needs {

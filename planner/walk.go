@@ -37,9 +37,9 @@ func (m *moves) imposed(state uint8) lts.Set {
 	return to
 }
 
-// reach returns the states reachable from state without leaving within.
-func (m *moves) reach(state uint8, within lts.Set) lts.Set {
-	reached := lts.Only(state)
+// reach returns the states reachable from any of from without leaving within.
+func (m *moves) reach(from, within lts.Set) lts.Set {
+	reached := from
 	for before := lts.Set(0); before != reached; {
 		before = reached
 		for i := range m.machine.Ops {
@@ -101,14 +101,18 @@ func (t *task) arrive(p pending, state uint8) pending {
 	return p
 }
 
-// confinedTo reports whether the task might be done without leaving states.
-func (t *task) confinedTo(states lts.Set) bool {
+// possible reports whether the task might be done from start without the given
+// operations and without leaving within. It looks at one visit at a time, so only false is sure.
+func (t *task) possible(start uint8, without, within lts.Set) bool {
+	allowed := t.moves
+	allowed.ops &^= without
+	reached := allowed.reach(lts.Only(start), within)
 	for _, visit := range t.visits {
-		if visit != 0 && visit&states == 0 {
+		if visit != 0 && allowed.reach(visit&reached, within)&t.goal == 0 {
 			return false
 		}
 	}
-	return t.goal&states != 0
+	return t.goal&reached != 0
 }
 
 // walks holds the cheapest way to finish a task from each state and pending set.

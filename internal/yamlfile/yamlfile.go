@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -44,7 +45,7 @@ func Parse(data []byte) (*Document, error) {
 		case errors.Is(err, io.EOF):
 			return &e.Document, nil
 		case err != nil:
-			return nil, err
+			return nil, withLikelyCause(err, data)
 		case len(document.Content) == 0 || IsNull(document.Content[0]):
 			continue
 		case e.Root != nil:
@@ -55,6 +56,23 @@ func Parse(data []byte) (*Document, error) {
 			return nil, err
 		}
 	}
+}
+
+// withLikelyCause names what copying from a page or an editor leaves behind, which the parser's message does not.
+func withLikelyCause(err error, data []byte) error {
+	number := 0
+	for line := range strings.Lines(string(data)) {
+		number++
+		switch {
+		case strings.HasPrefix(strings.TrimLeft(line, " "), "\t") && strings.TrimSpace(line) != "":
+			return fmt.Errorf("%w (line %d is indented with a tab)", err, number)
+		case strings.Contains(line, "\u00a0"):
+			return fmt.Errorf("%w (line %d has a no-break space)", err, number)
+		case strings.HasPrefix(line, "```"):
+			return fmt.Errorf("%w (line %d is a Markdown fence)", err, number)
+		}
+	}
+	return err
 }
 
 type extent struct{ values, text, depth int }

@@ -44,9 +44,12 @@ func TestRefusals(t *testing.T) {
 		laughs: "with aliases expanded",
 		"a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a, ", 20) + "]": "with aliases expanded",
 		strings.Repeat("[", 200) + strings.Repeat("]", 200):                                 "nested more than 100 deep",
-		"a: &a [*a]":        "line 1: the alias *a lies within its own anchor",
-		"a: 1\n---\nb: 2\n": "line 2: a second YAML document",
-		"<<: 1":             "<< can merge only mappings",
+		"a: &a [*a]":         "line 1: the alias *a lies within its own anchor",
+		"a: 1\n---\nb: 2\n":  "line 2: a second YAML document",
+		"a:\n\tb: 1":         "line 2 is indented with a tab",
+		"a:\u00a01\nb: 2":    "line 1 has a no-break space",
+		"```yaml\na: 1\n```": "line 1 is a Markdown fence",
+		"<<: 1":              "<< can merge only mappings",
 	} {
 		_, err := Parse([]byte(text))
 		assert.ErrorContains(t, err, message)

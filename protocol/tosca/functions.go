@@ -3,6 +3,7 @@ package tosca
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,12 +64,18 @@ func (r *reader) evaluate(self *nodeTemplate, n *yaml.Node, depth int) *yaml.Nod
 			evaluated.Content[i] = result
 		}
 	}
-	if n.Kind == yaml.MappingNode && len(n.Content) == 2 {
+	if isCall(n) {
 		if result := r.call(self, n.Content[0], items(evaluated.Content[1]), depth+1); result != nil {
 			return result
 		}
 	}
 	return evaluated
+}
+
+var functionName = regexp.MustCompile(`^(\$[a-z]|get_|(concat|join|token)$)`)
+
+func isCall(n *yaml.Node) bool {
+	return yamlfile.IsMapping(n) && len(n.Content) == 2 && functionName.MatchString(n.Content[0].Value)
 }
 
 // call returns a function's result, or nil if it is unknown.

@@ -68,16 +68,18 @@ func (r *reader) overlay(base, top *yaml.Node) *yaml.Node {
 	if yamlfile.IsNull(top) && base != nil {
 		return base
 	}
-	if !yamlfile.IsMapping(base) || !yamlfile.IsMapping(top) || !r.spend(top, 2*len(base.Content)) {
+	if !yamlfile.IsMapping(base) || !yamlfile.IsMapping(top) || isCall(base) || isCall(top) || !r.spend(top, 2*len(base.Content)) {
 		return top
 	}
 	merged := *top
 	merged.Content = nil
+	overridden := map[string]bool{}
 	for key, value := range yamlfile.Pairs(top) {
+		overridden[key.Value] = true
 		merged.Content = append(merged.Content, key, r.overlay(r.get(base, key.Value), value))
 	}
 	for key, value := range yamlfile.Pairs(base) {
-		if r.get(top, key.Value) == nil {
+		if !overridden[key.Value] {
 			merged.Content = append(merged.Content, key, value)
 		}
 	}

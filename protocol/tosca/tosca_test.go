@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/tenure/tenure/internal/input"
 	"github.com/tenure/tenure/protocol"
@@ -127,6 +128,45 @@ func TestGroupLocationOfEarlyDrafts(t *testing.T) {
 	template, err := read(nodes + "  a: {type: T}\n groups:\n  g: {members: [a], policies: [brooklyn.location: eu]}\n")
 	require.NoError(t, err)
 	assert.Equal(t, "eu", template.Nodes[0].Location.String())
+}
+
+func TestCopyMergesMappingsButNotFunctions(t *testing.T) {
+	template, err := read(nodes + `  a: {type: T, properties: {cpu: {arch: x86, cores: 4}, id: {get_attribute: [SELF, id]}}}
+  b: {copy: a, properties: {cpu: {arch: , cores: 8}, id: {concat: [b, 1]}}}`)
+	require.NoError(t, err)
+	var cpu map[string]string
+	require.NoError(t, template.Nodes[1].Properties["cpu"].Decode(&cpu))
+	assert.Equal(t, map[string]string{"arch": "x86", "cores": "8"}, cpu)
+	assert.Equal(t, "b1", template.Nodes[1].Properties["id"].String())
+}
+
+// Byte-level fuzzing rarely keeps YAML valid, so this puts each kind of value in each place of a full template.
+func TestWrongShapesGiveALine(t *testing.T) {
+	var root yaml.Node
+	text, err := os.ReadFile(shopFile)
+	require.NoError(t, err)
+	types, err := os.ReadFile("testdata/shop/types/base.yaml")
+	require.NoError(t, err)
+	_, definitions, _ := strings.Cut(string(types), "capability_types:")
+	require.NoError(t, yaml.Unmarshal([]byte(strings.ReplaceAll(string(text), "sw:Web", "Software")+"capability_types:"+definitions), &root))
+	var visit func(parent *yaml.Node)
+	visit = func(parent *yaml.Node) {
+		for i, original := range parent.Content {
+			for _, shape := range []string{"null", "web", "[[{}]]"} {
+				var replacement yaml.Node
+				require.NoError(t, yaml.Unmarshal([]byte(shape), &replacement))
+				parent.Content[i] = replacement.Content[0]
+				damaged, err := yaml.Marshal(&root)
+				require.NoError(t, err)
+				if _, err := read(string(damaged)); err != nil {
+					require.ErrorContains(t, err, "line ", string(damaged))
+				}
+			}
+			parent.Content[i] = original
+			visit(original)
+		}
+	}
+	visit(root.Content[0])
 }
 
 func withPolicy(properties string) string {
