@@ -78,9 +78,12 @@ func (p *Pool) proposals(now time.Time, budget int) []proposal {
 		if len(guests) <= budget && watts*savingHorizon >= minSavingWh(budget)*float64(len(guests)) {
 			propose(h, guests)
 		}
+		if len(guests) == 1 || h.group == p.groups[0] {
+			continue
+		}
 		for i, g := range guests {
 			_, without := h.group.class.cheapest(h.used.MilliCPU - g.Needs.MilliCPU)
-			if len(guests) > 1 && (watts-without)*p.lifetimes.remaining(now, g) >= minSavingWh(budget) {
+			if (watts-without)*p.lifetimes.remaining(now, g) >= minSavingWh(budget) {
 				propose(h, guests[i:i+1])
 			}
 		}
@@ -94,11 +97,16 @@ func (p *Pool) weigh(now time.Time, plan proposal) (targets []*host, savingWh fl
 	from := plan.from
 	from.unlist()
 	defer from.list()
-	load, longest := from.used.MilliCPU, 0.0
+	// A host's idle draw goes on for as long as any of the guests stays, so it is counted apart.
+	load, longest, idleSaved := from.used.MilliCPU, 0.0, 0.0
 	for _, g := range plan.guests {
 		to := p.bestWhole(&g.VM, plan.mayWake)
-		if to.host == nil {
+		if to.host == nil || !plan.leadsDownhill(to.host) {
 			return nil, 0
+		}
+		if !to.host.on {
+			_, idle := to.host.group.class.cheapest(0)
+			idleSaved, to.offer.AddedWatts = idleSaved-idle, to.offer.AddedWatts-idle
 		}
 		_, before := from.group.class.cheapest(load)
 		load -= g.Needs.MilliCPU
@@ -112,9 +120,16 @@ func (p *Pool) weigh(now time.Time, plan proposal) (targets []*host, savingWh fl
 	}
 	if load == 0 {
 		_, idle := from.group.class.cheapest(0)
-		savingWh += idle * longest
+		idleSaved += idle
 	}
-	return targets, savingWh / float64(len(targets))
+	return targets, (savingWh + idleSaved*longest) / float64(len(targets))
+}
+
+// leadsDownhill keeps VMs from going back and forth: they move to a more
+// efficient class, or within their own if that empties a host.
+func (plan proposal) leadsDownhill(to *host) bool {
+	here, there := plan.from.group.class.wattsPerCPU, to.group.class.wattsPerCPU
+	return there < here || there == here && len(plan.guests) == len(plan.from.guests)
 }
 
 // reserve holds room on h for a copy of a guest until undo is called.

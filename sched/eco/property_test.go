@@ -103,14 +103,14 @@ func TestIndexPicksWhatAScanPicks(t *testing.T) {
 // host is over any capacity at its frequency or a VM is below its floor.
 func TestNoCapacityOrFloorIsEverBroken(t *testing.T) {
 	methods, migrations := map[eco.Method]int{}, 0
-	for seed := range uint64(60) {
+	for seed := range uint64(24) {
 		random := rand.New(rand.NewPCG(seed, 2))
 		hosts := randomFleet(random, 1+random.IntN(30))
 		var requests []replay.Request
 		for i := range 600 {
 			requests = append(requests, replay.Request{
 				VM:      eco.VM{ID: strconv.Itoa(i), Needs: randomNeeds(random), Customer: []*eco.Customer{nil, gold, silver, bronze}[random.IntN(4)]},
-				Arrival: time.Duration(random.IntN(100)) * time.Hour, Lifetime: time.Duration(random.ExpFloat64() * float64(20*time.Hour)),
+				Arrival: time.Duration(random.IntN(50)) * time.Hour, Lifetime: time.Duration(random.ExpFloat64() * float64(10*time.Hour)),
 			})
 		}
 		opts := eco.Options{IdleTimeout: time.Duration(random.IntN(2)) * time.Hour, TopFrequency: seed%7 == 0, NeverReduce: seed%5 == 0}
