@@ -1,0 +1,109 @@
+package azure_test
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/fake"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tenure/tenure/drivers"
+	"github.com/tenure/tenure/drivers/azure"
+	"github.com/tenure/tenure/drivers/internal/cloudtest"
+	"github.com/tenure/tenure/drivers/internal/fakecloud"
+)
+
+var scope = azure.Scope{Subscription: "sub", ResourceGroup: "jobs", Region: "eastus"}
+
+var driver = cloudtest.Driver{
+	Fake: fakecloud.NewAzure, Bucket: "azblob://jobs?storage_account=store",
+	InstanceID: func(vm fakecloud.VM) string { return vm.Name },
+	Open: func(c *fakecloud.Cloud, s cloudtest.Settings) (drivers.Provider, error) {
+		opts := azure.Options{Zones: s.Zones, Types: s.Types, Setup: s.Setup, RateScale: s.RateScale, PricesURL: c.URL + "/prices"}
+		opts.Client.Cloud.Services = map[cloud.ServiceName]cloud.ServiceConfiguration{cloud.ResourceManager: {Endpoint: c.URL, Audience: "manager"}}
+		opts.Client.InsecureAllowCredentialWithHTTP = true
+		opts.Client.Retry.RetryDelay = -1 // retry, but at once
+		return azure.New(scope, &fake.TokenCredential{}, opts)
+	},
+}
+
+func TestOnFake(t *testing.T) { driver.Run(t) }
+
+func TestRealAccount(t *testing.T) { cloudtest.RealAccount(t, "TENURE_REAL_AZURE") }
+
+func TestRefusals(t *testing.T) {
+	driver.Refusals(t, map[fakecloud.Fault]error{
+		{Code: "SkuNotAvailable", Status: 409}:                                drivers.ErrNoCapacity,
+		{Code: "AzureSpotIsNotSupportedForThisVMSize"}:                        drivers.ErrNoCapacity,
+		{Code: "AllocationFailed", InOperation: true}:                         drivers.ErrNoCapacity,
+		{Code: "ZonalAllocationFailed", InOperation: true}:                    drivers.ErrNoCapacity,
+		{Code: "OverconstrainedAllocationRequest", InOperation: true}:         drivers.ErrNoCapacity,
+		{Code: "OverconstrainedZonalAllocationRequest", InOperation: true}:    drivers.ErrNoCapacity,
+		{Code: "InternalExecutionError", InOperation: true}:                   drivers.ErrNoCapacity,
+		{Code: "SpotPriceGreaterThanProvidedMaxPrice", Status: 409}:           drivers.ErrPriceTooLow,
+		{Code: "OperationNotAllowed", Message: "exceeds LowPriorityCores"}:    drivers.ErrQuota,
+		{Code: "OperationNotAllowed", Message: "FSv2 Family Cores quota"}:     drivers.ErrQuota,
+		{Code: "OperationNotAllowed", Message: "Total Regional Cores quota"}:  drivers.ErrQuota,
+		{Code: "QuotaExceeded", Status: 409}:                                  drivers.ErrQuota,
+		{Code: "OperationNotAllowed", Message: "the disk is under its image"}: drivers.ErrInvalid,
+		{Code: "TooManyRequests", Status: 429}:                                drivers.ErrThrottled,
+		{Code: "AuthorizationFailed", Status: 403}:                            drivers.ErrInvalid,
+		{Code: "ResourceNotFound", Status: 404}:                               drivers.ErrInvalid,
+		{Code: "InvalidResourceReference", InOperation: true}:                 drivers.ErrInvalid,
+		{Code: "InternalServerError", Status: 500}:                            drivers.ErrOutcomeUnknown,
+	})
+}
+
+func TestFailingPolls(t *testing.T) {
+	driver.FailingPolls(t, fakecloud.Fault{Code: "AuthorizationFailed", Status: 403}, fakecloud.Fault{Code: "AllocationFailed"})
+}
+
+func TestFailedVMThatCannotBeDeletedLeavesTheLaunchOpen(t *testing.T) {
+	rig := driver.Start(t, fakecloud.Options{}, cloudtest.Settings{})
+	rig.Cloud.Inject(
+		fakecloud.Fault{Op: fakecloud.Launch, Code: "AllocationFailed", InOperation: true},
+		fakecloud.Fault{Op: fakecloud.Terminate, Code: "Conflict", Status: http.StatusConflict},
+	)
+	for _, want := range []error{drivers.ErrOutcomeUnknown, drivers.ErrNoCapacity} {
+		_, err := rig.Launch(t.Context(), rig.Spec("a"))
+		cloudtest.RequireKind(t, want, err)
+	}
+	assert.Empty(t, rig.Billed())
+}
+
+func TestOvertakenOperationIsNoEviction(t *testing.T) {
+	rig := driver.Start(t, fakecloud.Options{}, cloudtest.Settings{})
+	rig.Cloud.Inject(fakecloud.Fault{Op: fakecloud.Launch, Code: "OperationPreempted", InOperation: true})
+	instance, _ := rig.MustLaunch(t, rig.Spec("a"))
+	got, err := rig.Get(t.Context(), instance.ID)
+	require.NoError(t, err)
+	assert.Equal(t, drivers.EndFailed, got.End)
+}
+
+func TestEvictionWithoutTheActivityLog(t *testing.T) {
+	rig := driver.Start(t, fakecloud.Options{}, cloudtest.Settings{})
+	instance, vm := rig.MustLaunch(t, rig.Spec("a"))
+	rig.Cloud.End(vm.ID, fakecloud.Preempted)
+	rig.Cloud.Inject(fakecloud.Fault{Op: fakecloud.Events, Code: "AuthorizationFailed", Status: http.StatusForbidden})
+	_, err := rig.Get(t.Context(), instance.ID)
+	cloudtest.RequireKind(t, drivers.ErrNotFound, err)
+}
+
+func TestBidHasFiveDecimals(t *testing.T) {
+	rig := driver.Start(t, fakecloud.Options{}, cloudtest.Settings{})
+	spec := rig.Spec("a")
+	spec.MaxPrice = 0.0312345678
+	_, vm := rig.MustLaunch(t, spec)
+	assert.Equal(t, 0.03123, vm.MaxPrice)
+}
+
+// These fail before the credential is asked for a token.
+func TestOpen(t *testing.T) {
+	t.Setenv("AZURE_TOKEN_CREDENTIALS", "AzureCLICredential")
+	cloudtest.BadURLs(t, map[string]string{
+		"azure://sub/eastus": "azure://SUBSCRIPTION/GROUP/REGION", "azure://sub/jobs/east'us": "is no subscription",
+		"azure://sub/jobs/eastus?image=ubuntu": "PUBLISHER:OFFER", "azure://sub/jobs/eastus?subnet=x": "NETWORK/SUBNET",
+	})
+}

@@ -1,0 +1,180 @@
+package gcp
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"cloud.google.com/go/compute/apiv1/computepb"
+	"google.golang.org/api/cloudbilling/v1"
+
+	"github.com/tenure/tenure/drivers"
+	"github.com/tenure/tenure/drivers/internal/cloud"
+	"github.com/tenure/tenure/spot"
+)
+
+const (
+	notice        = 30 * time.Second
+	computeEngine = "services/6F81-5844-456A" // in the billing catalog
+)
+
+type size struct {
+	drivers.Resources
+	gpuModel string
+}
+
+type catalog map[spot.Market]size
+
+func (p *Provider) market(zone, machineType string) spot.Market {
+	return spot.Market{Provider: p.Name(), Zone: zone, Type: machineType}
+}
+
+// Offers implements drivers.Provider, cheapest first. A price is the sum of the
+// billing catalog's rates for the type's cores, memory and GPUs.
+func (p *Provider) Offers(ctx context.Context, need drivers.Resources) ([]drivers.Offer, error) {
+	sizes, err := p.sizes.Get(ctx, cloud.CatalogAge, p.fetchSizes)
+	if err != nil {
+		return nil, err
+	}
+	rates, err := p.rates.Get(ctx, cloud.CatalogAge, p.fetchRates)
+	if err != nil {
+		return nil, err
+	}
+	var offers []drivers.Offer
+	for market, size := range sizes {
+		offers = append(offers, drivers.Offer{
+			Market: market, Resources: size.Resources, Notice: notice,
+			SpotPrice: rates.price("Preemptible", market.Type, size), OnDemandPrice: rates.price("OnDemand", market.Type, size),
+		})
+	}
+	return p.selection.Offers(offers, need), nil
+}
+
+func (p *Provider) fetchZones(ctx context.Context) (zones []string, err error) {
+	region, err := p.regions.Get(ctx, &computepb.GetRegionRequest{Project: p.project, Region: p.region})
+	for _, link := range region.GetZones() {
+		zones = append(zones, path.Base(link))
+	}
+	return zones, classify(err)
+}
+
+func (p *Provider) fetchSizes(ctx context.Context) (catalog, error) {
+	zones, err := p.zones.Get(ctx, cloud.CatalogAge, p.fetchZones)
+	if err != nil {
+		return nil, err
+	}
+	sizes := catalog{}
+	for _, zone := range zones {
+		for kind, err := range p.machineTypes.List(ctx, &computepb.ListMachineTypesRequest{Project: p.project, Zone: zone}).All() {
+			if err != nil {
+				return nil, classify(err)
+			}
+			// The sum of rates is wrong for shared cores, and leaves out local SSDs.
+			if !kind.GetIsSharedCpu() && kind.GetDeprecated() == nil && p.selection.AllowsType(kind.GetName(), kind.GetBundledLocalSsds() == nil) {
+				sizes[p.market(zone, kind.GetName())] = sizeOf(kind)
+			}
+		}
+	}
+	return sizes, nil
+}
+
+func sizeOf(kind *computepb.MachineType) size {
+	s := size{Resources: drivers.Resources{CPUs: float64(kind.GetGuestCpus()), Memory: int64(kind.GetMemoryMb()) << 20, Arch: "amd64"}}
+	if kind.GetArchitecture() == "ARM64" {
+		s.Arch = "arm64"
+	}
+	for _, accelerator := range kind.GetAccelerators() {
+		s.GPUs += int(accelerator.GetGuestAcceleratorCount())
+		s.gpuModel = gpuModel(accelerator.GetGuestAcceleratorType())
+	}
+	return s
+}
+
+// gpuModel is the same for "Nvidia Tesla A100 80GB" and "nvidia-a100-80gb".
+func gpuModel(name string) string {
+	return strings.NewReplacer("tesla ", "", "tesla-", "", " ", "-").Replace(strings.ToLower(name))
+}
+
+// rates are hourly prices, by usage type and part: "n2 Core", "n2 Ram" (a GiB) or a GPU's model.
+type rates map[[2]string]float64
+
+// price is 0 if the rate of any part is unknown.
+func (r rates) price(usage, machineType string, s size) (sum float64) {
+	family, _, _ := strings.Cut(machineType, "-")
+	for part, count := range map[string]float64{family + " Core": s.CPUs, family + " Ram": float64(s.Memory) / cloud.GiB, s.gpuModel: float64(s.GPUs)} {
+		rate := r[[2]string{usage, part}]
+		if count > 0 && rate == 0 {
+			return 0
+		}
+		sum += count * rate
+	}
+	return math.Round(sum*1e9) / 1e9 // the catalog's own precision
+}
+
+// The catalog has no field for what a SKU prices; only its description tells.
+var (
+	machineSKU = regexp.MustCompile(`^(?:Spot Preemptible )?(?:(\w+)(?: AMD| Arm| Predefined)? Instance|Compute optimized(?: Instance)?) (Core|Ram) running in `)
+	gpuSKU     = regexp.MustCompile(`^(Nvidia .+?) GPU (?:attached to Spot Preemptible VMs )?running in `)
+)
+
+func partOf(description string) string {
+	if m := machineSKU.FindStringSubmatch(description); m != nil {
+		return strings.ToLower(cmp.Or(m[1], "c2")) + " " + m[2]
+	}
+	if m := gpuSKU.FindStringSubmatch(description); m != nil {
+		return gpuModel(m[1])
+	}
+	return ""
+}
+
+func (p *Provider) fetchRates(ctx context.Context) (rates, error) {
+	found := rates{}
+	err := p.billing.Services.Skus.List(computeEngine).Pages(ctx, func(page *cloudbilling.ListSkusResponse) error {
+		for _, sku := range page.Skus {
+			part := partOf(sku.Description)
+			if part == "" || len(sku.PricingInfo) == 0 || !slices.Contains(sku.ServiceRegions, p.region) {
+				continue
+			}
+			for _, tier := range cloud.Value(sku.PricingInfo[0].PricingExpression).TieredRates { // the last has no free allowance
+				price := cloud.Value(tier.UnitPrice)
+				found[[2]string{cloud.Value(sku.Category).UsageType, part}] = float64(price.Units) + float64(price.Nanos)/1e9
+			}
+		}
+		return nil
+	})
+	return found, classify(err)
+}
+
+// History implements drivers.Historian with the capacity advice API's spot prices.
+func (p *Provider) History(ctx context.Context, market spot.Market, since time.Time) (spot.History, error) {
+	if err := p.reads.Wait(ctx); err != nil {
+		return spot.History{}, err
+	}
+	reply, err := p.advice.CapacityHistory(ctx, &computepb.CapacityHistoryAdviceRequest{
+		Project: p.project, Region: p.region,
+		CapacityHistoryRequestResource: &computepb.CapacityHistoryRequest{
+			Types:          []string{"PRICE"},
+			LocationPolicy: &computepb.CapacityHistoryRequestLocationPolicy{Location: new("zones/" + market.Zone)},
+			InstanceProperties: &computepb.CapacityHistoryRequestInstanceProperties{
+				MachineType: &market.Type,
+				Scheduling:  &computepb.CapacityHistoryRequestInstancePropertiesScheduling{ProvisioningModel: new("SPOT")},
+			},
+		},
+	})
+	if err != nil {
+		return spot.History{}, classify(err)
+	}
+	var prices []spot.PricePoint
+	for _, record := range reply.GetPriceHistory() {
+		price := record.GetListPrice()
+		prices = append(prices, spot.PricePoint{
+			Time: parseTime(record.GetInterval().GetStartTime()), Price: float64(price.GetUnits()) + float64(price.GetNanos())/1e9,
+		})
+	}
+	return cloud.History(market, prices, since, time.Now()), nil
+}

@@ -1,0 +1,58 @@
+package cloud
+
+import (
+	"context"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"golang.org/x/time/rate"
+
+	"github.com/tenure/tenure/drivers"
+)
+
+// A Pacer keeps one kind of request under a cloud's rate limit.
+type Pacer struct{ *rate.Limiter }
+
+// NewPacer takes the cloud's limit and the user's factor on it, 0 meaning 1. It
+// leaves headroom, because requests bunch up on their way.
+func NewPacer(burst int, perSecond, scale float64) Pacer {
+	scale = orOne(scale)
+	return Pacer{rate.NewLimiter(rate.Limit(0.9*perSecond*scale), max(1, int(0.6*float64(burst)*scale)))}
+}
+
+func orOne(scale float64) float64 {
+	if scale > 0 {
+		return scale
+	}
+	return 1
+}
+
+// Wait blocks until a request may go. It gives ErrThrottled at once if that is past ctx's deadline.
+func (p Pacer) Wait(ctx context.Context) error {
+	err := p.Limiter.Wait(ctx)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return Wrap(drivers.ErrThrottled, err)
+}
+
+// Await polls a cloud's operation, at growing intervals, until it is done. It
+// sits out a few failed polls in a row.
+func Await(ctx context.Context, scale float64, done func() bool, poll func() error) error {
+	const maxFailures = 3
+	second := time.Duration(float64(time.Second) / orOne(scale))
+	pauses := backoff.ExponentialBackOff{InitialInterval: 2 * second, MaxInterval: 8 * second, Multiplier: 1.5, RandomizationFactor: 0.2}
+	for failures := 0; !done(); {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pauses.NextBackOff()):
+		}
+		if err := poll(); err == nil || done() {
+			failures = 0
+		} else if failures++; failures == maxFailures {
+			return err
+		}
+	}
+	return nil
+}

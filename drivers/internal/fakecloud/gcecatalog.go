@@ -1,0 +1,57 @@
+package fakecloud
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"net/http"
+)
+
+func (c *Cloud) gceMachineTypes(r call) *Fault {
+	return gcePage(c, r, c.machines(), func(m machine) object {
+		return object{
+			"name": m.name, "guestCpus": m.cpus, "memoryMb": m.gib << 10, "isSharedCpu": m.burstable, "architecture": choose(m.arm, "ARM64", "X86_64"),
+			"accelerators": choose(m.gpus > 0, []object{{"guestAcceleratorType": "nvidia-l4", "guestAcceleratorCount": m.gpus}}, nil),
+		}
+	})
+}
+
+func money(price float64) object {
+	units, fraction := math.Modf(price)
+	return object{"currencyCode": "USD", "units": fmt.Sprint(units), "nanos": int(math.Round(fraction * 1e9))}
+}
+
+func (c *Cloud) gceSKUs(r call) *Fault {
+	var skus []object
+	add := func(description, usage, region string, price float64) {
+		skus = append(skus, object{
+			"description": description + " running in Americas", "category": object{"usageType": usage}, "serviceRegions": []string{region},
+			"pricingInfo": []object{{"pricingExpression": object{"tieredRates": []object{{"unitPrice": money(price)}}}}},
+		})
+	}
+	const here = "us-central1"
+	for _, family := range []string{"N2D AMD Instance", "Compute optimized", "T2A Arm Instance", "G2 Instance", "E2 Instance"} {
+		add(family+" Core", "OnDemand", here, CPUPrice*OnDemandFactor)
+		add(family+" Ram", "OnDemand", here, GiBPrice*OnDemandFactor)
+		add("Spot Preemptible "+family+" Core", "Preemptible", here, CPUPrice)
+		add("Spot Preemptible "+family+" Ram", "Preemptible", here, GiBPrice)
+	}
+	add("Nvidia L4 GPU", "OnDemand", here, GPUPrice*OnDemandFactor)
+	add("Nvidia L4 GPU attached to Spot Preemptible VMs", "Preemptible", here, GPUPrice)
+	// These must not be taken for the above.
+	add("N2D AMD Instance Core", "OnDemand", "us-west2", 9)
+	add("N2D AMD Custom Instance Core", "OnDemand", here, 9)
+	add("N2D AMD Sole Tenancy Instance Core", "OnDemand", here, 9)
+	add("Nvidia L4 GPU attached to DWS Defined Duration VMs", "OnDemand", here, 9)
+
+	skus, next := page(c, skus, r.FormValue("pageToken"), 5000)
+	return writeJSON(r.w, http.StatusOK, object{"skus": skus, "nextPageToken": next})
+}
+
+func (c *Cloud) gceHistory(r call) *Fault {
+	var query struct{ InstanceProperties struct{ MachineType string } }
+	_ = json.NewDecoder(r.Body).Decode(&query)
+	return writeJSON(r.w, http.StatusOK, object{"priceHistory": each(c.machine(query.InstanceProperties.MachineType).history(), func(h change) object {
+		return object{"interval": object{"startTime": h.at}, "listPrice": money(h.price)}
+	})})
+}
