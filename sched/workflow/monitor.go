@@ -125,29 +125,29 @@ func (m *Monitor) Behind(task int, end time.Duration) bool {
 
 // Reschedule plans the tasks that are neither done nor running, and returns
 // their slots with the makespan of the whole run. Under a deadline it asks the
-// policy again about what remains, and takes the most replication that costs
-// next to no time: more where processors would stand idle, none where they are scarce.
+// policy again about what remains, and takes those replicas only if they cost
+// next to no time: a late run keeps them where processors would stand idle.
 func (m *Monitor) Reschedule(ctx context.Context, progress Progress) (Schedule, error) {
 	rest, err := m.model.after(progress)
 	if err != nil {
 		return Schedule{}, err
 	}
-	choices := [][]int{m.replicas}
+	replicas, now := m.replicas, float64(progress.Now)
 	if m.deadline > 0 {
-		if choices, err = m.replicationChoices(ctx, rest); err != nil {
+		replicas = nil
+	}
+	chosen, order := m.bestArrangement(rest, m.withResubmissions(replicas, progress))
+	if m.deadline > 0 {
+		if replicas, err = rest.askAboutUnsettled(ctx, m.policy); err != nil {
 			return Schedule{}, err
 		}
-	}
-	now := float64(progress.Now)
-	chosen, order := m.bestArrangement(rest, choices[0])
-	limit := chosen.makespan + replicaAllowance*(chosen.makespan-now)
-	if chosen.makespan <= m.deadline {
-		limit = min(limit, (chosen.makespan+m.deadline)/2)
-	}
-	for _, replicas := range choices[1:] {
-		l := newLister(rest, replicas)
-		if l.pins = chosen.pins; l.place(order) <= limit {
-			chosen = l
+		limit := chosen.makespan + replicaAllowance*(chosen.makespan-now)
+		if chosen.makespan <= m.deadline {
+			limit = min(limit, (chosen.makespan+m.deadline)/2)
+		}
+		replicated := newLister(rest, m.withResubmissions(replicas, progress))
+		if replicated.pins = chosen.pins; replicated.place(order) <= limit {
+			chosen = replicated
 		}
 	}
 	s, err := newSchedule(chosen.placed)
@@ -181,20 +181,14 @@ func (m *Monitor) bestArrangement(rest *model, replicas []int) (best *lister, be
 	return best, bestOrder
 }
 
-// replicationChoices lists replica counts from the fewest to the most.
-func (m *Monitor) replicationChoices(ctx context.Context, rest *model) ([][]int, error) {
-	remaining, indices, err := rest.unsettled()
-	if err != nil {
-		return nil, err
+// withResubmissions returns replicas, which may be nil, raised to what the policy gives resubmitted tasks.
+func (m *Monitor) withResubmissions(replicas []int, progress Progress) []int {
+	raised := make([]int, m.model.Len())
+	for task := range raised {
+		raised[task] = m.model.copies(replicas, task)
+		if n := progress.Resubmissions[task]; n > 0 {
+			raised[task] = max(raised[task], m.policy.Resubmit(m.model.copies(m.replicas, task), n))
+		}
 	}
-	counts, err := remaining.askPolicy(ctx, m.policy)
-	if err != nil {
-		return nil, err
-	}
-	renewed, raised := slices.Repeat([]int{1}, rest.Len()), slices.Repeat([]int{1}, rest.Len())
-	for i, task := range indices {
-		renewed[task] = remaining.copies(counts, i)
-		raised[task] = max(m.policy.Resubmit(renewed[task], 1), renewed[task])
-	}
-	return [][]int{nil, renewed, raised}, nil
+	return raised
 }

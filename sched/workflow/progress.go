@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"context"
 	"slices"
 	"time"
 )
@@ -14,6 +15,8 @@ type Progress struct {
 	Running []Slot
 	// Down lists the processors that cannot be used.
 	Down []int
+	// Resubmissions counts, by task, the times that all its copies have failed. It may be nil.
+	Resubmissions map[int]int
 }
 
 // after returns the model of what remains of a run.
@@ -44,6 +47,22 @@ func (m *model) after(progress Progress) (*model, error) {
 		return nil, invalid("every processor is down")
 	}
 	return &rest, nil
+}
+
+func (m *model) askAboutUnsettled(ctx context.Context, policy ReplicationPolicy) ([]int, error) {
+	remaining, indices, err := m.unsettled()
+	if err != nil {
+		return nil, err
+	}
+	counts, err := remaining.askPolicy(ctx, policy)
+	if err != nil {
+		return nil, err
+	}
+	replicas := slices.Repeat([]int{1}, m.Len())
+	for i, task := range indices {
+		replicas[task] = remaining.copies(counts, i)
+	}
+	return replicas, nil
 }
 
 // unsettled returns the tasks yet to start as a workflow of their own on the

@@ -100,10 +100,12 @@ func (e *execution) follow(s Schedule) {
 
 func (e *execution) reschedule(ctx context.Context) error {
 	e.stale = false
-	progress := Progress{Now: time.Duration(e.now)}
+	progress := Progress{Now: time.Duration(e.now), Resubmissions: map[int]int{}}
 	for task, won := range e.winners {
 		if e.finished(task) {
 			progress.Done = append(progress.Done, won.slot())
+		} else if n := e.states[task].resubmissions; n > 0 {
+			progress.Resubmissions[task] = n
 		}
 	}
 	for processor, w := range e.workers {

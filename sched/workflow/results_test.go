@@ -169,7 +169,8 @@ func BenchmarkResultsReplication(b *testing.B) {
 
 // compareWith averages over workflows. Times are compared on the runs in which both policies succeeded, which met the same failures.
 func compareWith(sims, resubmitOnly, replicateAll []Simulation) string {
-	var success, waste, makespan, compared, sooner, later float64
+	var success, waste, makespan, sooner float64
+	var ratios []float64
 	lowest := 1.0
 	for i, s := range sims {
 		success, lowest = success+s.SuccessRate(), min(lowest, s.SuccessRate())
@@ -181,12 +182,12 @@ func compareWith(sims, resubmitOnly, replicateAll []Simulation) string {
 			}
 		}
 		if other > 0 {
-			makespan, compared, sooner, later = makespan+own/other, compared+1, sooner+count(own < other), later+count(own > other)
+			makespan, sooner, ratios = makespan+own/other, sooner+count(own < other), append(ratios, 100*own/other)
 		}
 	}
 	n := float64(len(sims))
-	return fmt.Sprintf("success %.1f%% (lowest %.1f%%), waste %.0f%% of replicate-all, time %.1f%% of resubmit-only (sooner on %v, later on %v of %v)",
-		100*success/n, 100*lowest, 100*waste/n, 100*makespan/compared, sooner, later, compared)
+	return fmt.Sprintf("success %.1f%% (lowest %.1f%%), waste %.0f%% of replicate-all, time %.1f%% of resubmit-only (%.1f to %.1f, sooner on %v of %d)",
+		100*success/n, 100*lowest, 100*waste/n, 100*makespan/float64(len(ratios)), slices.Min(ratios), slices.Max(ratios), sooner, len(ratios))
 }
 
 func BenchmarkResultsDeadline(b *testing.B) {

@@ -152,6 +152,9 @@ func TestMonitorAdjustsReplication(t *testing.T) {
 			assert.NotContains(t, progress.Down, slot.Processor)
 		}
 	}
+	last, err := monitor.Reschedule(t.Context(), Progress{Done: []Slot{{0, 0, 0, 0}, {1, 0, 0, 0}}, Resubmissions: map[int]int{2: 3}})
+	require.NoError(t, err)
+	assert.Len(t, last.Slots, 3)
 	_, err = monitor.Reschedule(t.Context(), Progress{Down: []int{0, 1, 2, 3}})
 	assert.ErrorContains(t, err, "every processor is down")
 }
