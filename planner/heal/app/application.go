@@ -1,7 +1,7 @@
 // Package app runs whole applications: it reads what each component is and
 // where it runs from a TOSCA or Compose file, gives each its Controller, and
 // keeps a folder from which a later program can inspect the application or take
-// it down. It is what "tenure app up" does. docs/app-file.md describes the files.
+// it down. It is what "tenure app up" does. docs/app-running.md describes the files.
 package app
 
 import (

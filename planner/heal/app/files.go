@@ -56,6 +56,12 @@ func FromTOSCA(template *tosca.Template, dir string) (Application, error) {
 	return a, nil
 }
 
+// composeKeys are those that have an effect.
+var composeKeys = []string{
+	"command", "depends_on", "deploy", "entrypoint", "env_file", "environment", "extends",
+	"healthcheck", "image", "links", "ports", "scale", "working_dir",
+}
+
 // FromCompose takes each service's settings from its Compose keys, and then from
 // its key x-tenure. Errors wrap ErrInvalid.
 func FromCompose(project *compose.Project) (Application, error) {
@@ -63,7 +69,7 @@ func FromCompose(project *compose.Project) (Application, error) {
 	for _, service := range project.Services {
 		managed, _ := project.Topology.Node(service.Name)
 		c := Component{
-			Name: service.Name, Needs: needs(managed), Replicas: service.Replicas, dir: project.Dir, line: service.Line,
+			Name: service.Name, Needs: needs(managed), dir: project.Dir, line: service.Line,
 			Program: heal.Program{
 				Command: slices.Concat(service.Entrypoint, service.Command), Image: service.Image,
 				Env: service.Environment, Check: composeCheck(service.Healthcheck),
@@ -71,6 +77,14 @@ func FromCompose(project *compose.Project) (Application, error) {
 		}
 		if service.Image == "" { // otherwise it is a path within the image
 			c.WorkDir = service.WorkingDir
+		}
+		if service.Replicas != 1 {
+			c.Replicas = service.Replicas
+		}
+		for _, key := range service.Keys {
+			if !slices.Contains(composeKeys, key) && !strings.HasPrefix(key, "x-") {
+				a.Warnings = append(a.Warnings, fmt.Sprintf("line %d: the key %s of %q is ignored", c.line, key, c.Name))
+			}
 		}
 		if len(service.Ports) > 0 {
 			c.Program.Port = service.Ports[0].Target
@@ -86,7 +100,7 @@ func FromCompose(project *compose.Project) (Application, error) {
 			}
 		}
 		switch {
-		case c.Replicas == 0:
+		case service.Replicas == 0:
 			return a, c.invalid(errors.New("it is scaled to 0: remove it instead"))
 		case len(c.Program.Command) > 0 && strings.HasPrefix(c.Program.Command[0], "-"):
 			return a, c.invalid(errors.New("its command replaces the image's entrypoint, so it must name a program, or entrypoint must"))

@@ -148,9 +148,9 @@ func (c *Controller) load(ctx context.Context) (*state, error) {
 	return record.Decode[*state](c.stateKey(), data)
 }
 
-// Observe reports "failed" for an instance that has ended, fallen silent or
-// been given notice, and "stopped" for a program that has ended, fails its
-// check, or has another definition.
+// Observe reports "failed" for an instance that has ended, fallen silent, been
+// given notice or was launched for another image. It reports "stopped" for a
+// program that has ended, fails its check, or has another definition.
 func (c *Controller) Observe(ctx context.Context) (heal.Observation, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -170,6 +170,9 @@ func (c *Controller) Observe(ctx context.Context) (heal.Observation, error) {
 		seen.State, seen.Detail = protocol.Failed, lost.Error()
 	case err != nil:
 		return heal.Observation{}, err
+	case s.Launch.Boot.Image != c.program.Image:
+		// Some providers make the instance from the image.
+		seen.State, seen.Detail = protocol.Failed, "its image has changed"
 	case !s.Ready:
 		seen.Detail = "instance " + s.Instance
 	case ended != nil:

@@ -45,7 +45,7 @@ func (c *Controller) acquire(ctx context.Context, s *state) (*state, error) {
 			return nil, err
 		}
 	}
-	boot := drivers.Boot{Bucket: c.site.BucketURL}
+	boot := drivers.Boot{Bucket: c.site.BucketURL, Image: c.program.Image}
 	if link.NeedsAgent(c.site.Provider) {
 		agents, err := link.FindAgents(c.site.Agents)
 		if err != nil {
@@ -188,9 +188,14 @@ func (c *Controller) terminate(ctx context.Context, s *state) error {
 	})
 }
 
+// deleteAll tries again, because listing a folder fails if the agent renames a file meanwhile.
+func (c *Controller) deleteAll(ctx context.Context, prefix string) error {
+	return probe.Await(ctx, c.opts.Poll, func() error { return link.DeleteAll(ctx, c.site.Bucket, prefix) })
+}
+
 // forget removes what the bucket holds about a launch, and its record last.
 func (c *Controller) forget(ctx context.Context, s *state) error {
-	if err := link.DeleteAll(ctx, c.site.Bucket, s.Launch.Boot.Prefix); err != nil {
+	if err := c.deleteAll(ctx, s.Launch.Boot.Prefix); err != nil {
 		return err
 	}
 	return c.site.Bucket.Delete(ctx, c.stateKey())

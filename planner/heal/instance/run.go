@@ -75,7 +75,7 @@ func (c *Controller) await(ctx context.Context, s *state, done func(wire.Status)
 // start returns once the program passes its check, and otherwise orders it to stop.
 func (c *Controller) start(ctx context.Context, s *state, addresses heal.Addresses) error {
 	c.keepLog(ctx, s)
-	if err := link.DeleteAll(ctx, c.site.Bucket, s.runPrefix()); err != nil {
+	if err := c.deleteAll(ctx, s.runPrefix()); err != nil {
 		return err
 	}
 	// A chosen port is below those that systems hand out, and differs between
