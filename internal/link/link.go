@@ -4,8 +4,10 @@ package link
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -87,12 +89,19 @@ func DeleteAll(ctx context.Context, bucket *blob.Bucket, prefix string) error {
 	})
 }
 
+// Listing a folder fails if a file in it is renamed meanwhile, as each write's is.
+const maxRestarts = 10
+
+// each may visit a key more than once.
 func each(ctx context.Context, bucket *blob.Bucket, prefix string, visit func(key string) error) error {
 	objects := bucket.List(&blob.ListOptions{Prefix: prefix})
-	for {
+	for restarts := 0; ; {
 		object, err := objects.Next(ctx)
 		if err == io.EOF {
 			return nil
+		} else if errors.Is(err, fs.ErrNotExist) && restarts < maxRestarts {
+			objects, restarts = bucket.List(&blob.ListOptions{Prefix: prefix}), restarts+1
+			continue
 		} else if err != nil {
 			return err
 		}

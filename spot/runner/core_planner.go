@@ -143,7 +143,7 @@ func (p *corePlanner) startTask(t *task) {
 func (p *corePlanner) place(t *task, onDemand bool) bool {
 	need := p.need(t)
 	i := slices.IndexFunc(p.vacant, func(in *instance) bool {
-		return in.Spec.Resources == need && in.Spec.OnDemand == onDemand &&
+		return in.Spec.Resources == need && in.Spec.OnDemand == onDemand && in.Spec.Boot.Image == t.spec.Image &&
 			!slices.ContainsFunc(in.attempts, func(a *attempt) bool { return a.task == t })
 	})
 	if i < 0 {
@@ -208,7 +208,7 @@ func (p *corePlanner) launchAt(t *task, at placement) *instance {
 		return nil
 	}
 	p.pending++
-	return p.request(at, p.need(t))
+	return p.request(at, t)
 }
 
 // need is what a task's instance must have.

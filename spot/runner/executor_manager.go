@@ -40,13 +40,13 @@ func (c *controller) adopt() {
 }
 
 // request records the intent to launch an instance. manage carries it out.
-func (c *controller) request(p placement, need drivers.Resources) *instance {
+func (c *controller) request(p placement, t *task) *instance {
 	id := "tenure-" + store.NewID()
 	in := c.addInstance(&instanceRecord{
 		Spec: drivers.LaunchSpec{
-			ID: id, Market: p.offer.Market, OnDemand: p.onDemand, MaxPrice: p.choice.Forecast.BidPrice, Resources: need,
+			ID: id, Market: p.offer.Market, OnDemand: p.onDemand, MaxPrice: p.choice.Forecast.BidPrice, Resources: c.need(t),
 			Tags: c.tags(), MaxLifetime: c.maxLifetime(p.price()),
-			Boot: drivers.Boot{Bucket: c.site.bucketURL, Prefix: c.record.instancePrefix(id), Agents: c.agents},
+			Boot: drivers.Boot{Bucket: c.site.bucketURL, Prefix: c.record.instancePrefix(id), Agents: c.agents, Image: t.spec.Image},
 		},
 		Offer: p.offer, Phase: phaseLaunching, RequestedAt: c.now,
 	})

@@ -36,12 +36,14 @@ func Main(commands ...*cobra.Command) int {
 	root := &cobra.Command{
 		Use:           "tenure",
 		Short:         "Run work on cheap, unreliable compute and finish it anyway",
+		Example: "  tenure run job.yaml\n  tenure forecast prices.json --check\n  tenure help run",
+		Version: currentVersion().Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
 	root.PersistentFlags().Bool("json", false, "print one JSON object instead of a table")
 	root.PersistentFlags().BoolP("verbose", "v", false, "log details to standard error")
-	root.AddCommand(commands...)
+	root.AddCommand(append(commands, versionCommand())...)
 	started := false
 	markStart(root, &started)
 

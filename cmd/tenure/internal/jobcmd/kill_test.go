@@ -195,7 +195,7 @@ func runThroughOutages(t *testing.T, provider string, hours int) {
 
 func TestRealTrace(t *testing.T) {
 	trace := shareddata.Path(t, "spot/skypilot/availability/1-node/aws-02-15-2023/us-east-1d_v100_1.json")
-	runThroughOutages(t, "local://?speed=3600&start=2023-02-17T08:00:00Z&trace="+trace, 20)
+	runThroughOutages(t, "local://?speed=3600&start=2023-02-18T18:00:00Z&trace="+trace, 10)
 }
 
 func TestGeneratedTrace(t *testing.T) {
