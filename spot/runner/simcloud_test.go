@@ -227,7 +227,7 @@ func (s *sim) find(id string) *simInstance {
 func (s *sim) end(id string, reason drivers.EndReason) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if in := s.find(id); in.State != drivers.StateEnded {
+	if in := s.find(id); in != nil && in.State != drivers.StateEnded {
 		in.State, in.End, in.EndedAt = drivers.StateEnded, reason, time.Now()
 		in.kill()
 	}
@@ -236,7 +236,10 @@ func (s *sim) end(id string, reason drivers.EndReason) {
 func (s *sim) Get(_ context.Context, id string) (drivers.Instance, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.find(id).Instance, nil
+	if in := s.find(id); in != nil {
+		return in.Instance, nil
+	}
+	return drivers.Instance{}, drivers.ErrNotFound
 }
 
 func (s *sim) List(_ context.Context, tags map[string]string) (listed []drivers.Instance, err error) {

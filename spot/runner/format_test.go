@@ -1,0 +1,71 @@
+package runner_test
+
+import (
+	"database/sql"
+	"flag"
+	"io"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"gocloud.dev/blob"
+
+	"github.com/tenure/tenure/spot/runner"
+)
+
+var writeFixture = flag.String("write-fixture", "", "a new folder in which to make the fixture of a new format")
+
+// The fixture is a job whose controller died with one task done and the other running on its second instance.
+func fixtureJob(s *sim) runner.Job {
+	job := s.job(2, time.Hour)
+	job.Limits.Parallel, job.Checkpoint.MaxInterval = 1, 20*time.Minute
+	return job
+}
+
+func (s *sim) useFolderBucket() {
+	var err error
+	require.NoError(s, os.MkdirAll(filepath.Join(s.state, "bucket"), 0o700))
+	s.bucket, err = blob.OpenBucket(s.Context(), "file:///"+filepath.ToSlash(s.state)+"/bucket?metadata=skip&no_tmp_dir=true")
+	require.NoError(s, err)
+	s.opts.Bucket, s.opts.BucketClient = "", s.bucket
+}
+
+func TestFormat1StateResumes(t *testing.T) {
+	simulate(t, func(s *sim) {
+		if *writeFixture != "" {
+			s.state, _ = filepath.Abs(*writeFixture)
+			s.useFolderBucket()
+			s.outages(30*time.Minute, 35*time.Minute)
+			s.abandon(fixtureJob(s), 130*time.Minute)
+			s.terminateAll()
+			return
+		}
+		require.NoError(s, os.CopyFS(s.state, os.DirFS("testdata/format1")))
+		s.useFolderBucket()
+		time.Sleep(131 * time.Minute)
+		r := s.open()
+		report, err := r.Status(s.Context(), "job")
+		require.NoError(s, err)
+		require.Equal(s, [3]int{1, 1, 1}, [3]int{report.Succeeded, report.Running, report.Revocations})
+		saved := report.TaskReports[1].Saved
+		require.Greater(s, saved, 30*time.Minute)
+		require.NoError(s, r.Logs(s.Context(), "job", io.Discard, runner.LogOptions{}))
+
+		require.Equal(s, []int{2, 2}, attempts(s.run(fixtureJob(s))))
+		require.Equal(s, saved, s.seen(runner.EventStarted)[0].Work)
+	})
+}
+
+func TestNewerStateIsRefused(t *testing.T) {
+	state := t.TempDir()
+	require.NoError(t, os.CopyFS(state, os.DirFS("testdata/format1")))
+	db, err := sql.Open("sqlite", filepath.Join(state, "state.db"))
+	require.NoError(t, err)
+	_, err = db.Exec("UPDATE tenure_state SET format = 2")
+	require.NoError(t, err)
+	require.NoError(t, db.Close())
+	_, err = runner.New(t.Context(), state, runner.Options{})
+	require.ErrorContains(t, err, "newer release")
+}
