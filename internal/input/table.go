@@ -37,7 +37,7 @@ func NewTable(text io.Reader, required ...string) (*Table, error) {
 	lines := bufio.NewReaderSize(Lines(text), 64<<10)
 	for n := 1; n <= maxPreamble+1; n++ {
 		line, err := lines.ReadSlice('\n')
-		if err != nil && err != io.EOF && err != bufio.ErrBufferFull {
+		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull) {
 			return nil, err
 		}
 		var best *Table
@@ -124,7 +124,7 @@ func (t *Table) Next() bool {
 		row, err := t.csv.Read()
 		if parseErr, ok := errors.AsType[*csv.ParseError](err); ok {
 			err = fmt.Errorf("line %d: %w", t.above+parseErr.Line, parseErr.Err)
-		} else if err != nil && err != io.EOF {
+		} else if err != nil && !errors.Is(err, io.EOF) {
 			err = fmt.Errorf("line %d: %w", t.above+t.source.newlines+1, err)
 		}
 		if err != nil {
@@ -160,7 +160,7 @@ func (t *Table) Failf(format string, args ...any) {
 
 // Err returns what stopped the table, or nil at its end.
 func (t *Table) Err() error {
-	if t.err == io.EOF {
+	if errors.Is(t.err, io.EOF) {
 		return nil
 	}
 	return t.err

@@ -87,9 +87,13 @@ func splitRow(line string) []string {
 	cells := strings.Split(line, "|")
 	if len(cells) == 1 {
 		for _, comma := range ",;\t" {
-			r := csv.NewReader(strings.NewReader(line))
-			r.Comma, r.LazyQuotes = comma, true
-			if row, _ := r.Read(); len(row) > len(cells) {
+			row := strings.Split(line, string(comma))
+			if len(row) > 1 && strings.Contains(line, `"`) {
+				r := csv.NewReader(strings.NewReader(line))
+				r.Comma, r.LazyQuotes = comma, true
+				row, _ = r.Read()
+			}
+			if len(row) > len(cells) {
 				cells = row
 			}
 		}

@@ -32,7 +32,7 @@ var (
 		`{"Name":"CPU","Reading":91,"ReadingUnits":"degrees C","Status":{"Health":"Warning"},"Thresholds":{"LowerCritical":{"Reading":2},
 		  "LowerCaution":{"Reading":3},"UpperCaution":{"Reading":90},"UpperCritical":{"Reading":95}}}`,
 	}
-	withoutThresholds = []string{"CPU | 91 degrees C | nc", "CPU | 0Eh | unc | 3.1 | 91 degrees C", "CPU,91,degrees C,nc"}
+	withoutThresholds = []string{"CPU | 91 degrees C | nc", "CPU | 0Eh | unc | 3.1 | 91 degrees C", "CPU,91,degrees C,nc", `"CPU","91,0","degrees C","nc"`}
 	events            = []string{
 		" 1a | 03/04/2025 | 12:00:00 | Memory DIMM1 | Uncorrectable ECC | Asserted",
 		" 1a | 03/04/25 | 12:00:00 PM UTC | Memory DIMM1 | Uncorrectable ECC | Asserted | more",

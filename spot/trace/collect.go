@@ -27,10 +27,31 @@ type sample struct {
 	value    float64
 }
 
+// A sampleLog grows in chunks: one long slice would be copied, and held twice, each time that it grew.
+type sampleLog struct {
+	full [][]sample
+	last []sample
+}
+
+func (l *sampleLog) add(when time.Time, value float64) {
+	const chunk = 4096
+	if len(l.last) >= chunk && len(l.last) == cap(l.last) {
+		l.full, l.last = append(l.full, l.last), make([]sample, 0, chunk)
+	}
+	l.last = append(l.last, sample{when.UnixNano(), value})
+}
+
+// take returns all the samples and empties the log.
+func (l *sampleLog) take() []sample {
+	all := slices.Concat(append(l.full, l.last)...)
+	*l = sampleLog{}
+	return all
+}
+
 // A series is one market's records in the order of the file.
 type series struct {
 	market         spot.Market
-	prices, counts []sample
+	prices, counts sampleLog
 	lifetimes      []spot.Lifetime
 	end            time.Time
 }
@@ -118,7 +139,7 @@ func (c *collector) addPrice(s *series, when time.Time, price float64) error {
 	if !(price >= 0) || math.IsInf(price, 0) {
 		return fmt.Errorf("the price %v is negative or not finite", price)
 	}
-	s.prices = append(s.prices, sample{when.UnixNano(), price})
+	s.prices.add(when, price)
 	return c.admit(s, when)
 }
 
@@ -126,7 +147,7 @@ func (c *collector) addCount(s *series, when time.Time, count float64) error {
 	if err := checkCount(count); err != nil {
 		return err
 	}
-	s.counts = append(s.counts, sample{when.UnixNano(), count})
+	s.counts.add(when, count)
 	return c.admit(s, when)
 }
 
@@ -154,7 +175,6 @@ func (c *collector) histories() []spot.History {
 	var all []spot.History
 	for _, s := range c.all {
 		all = append(all, s.history())
-		*s = series{}
 	}
 	slices.SortStableFunc(all, compareHistories)
 	return all
@@ -164,8 +184,8 @@ func (s *series) history() spot.History {
 	slices.SortStableFunc(s.lifetimes, compareLifetimes)
 	return spot.History{
 		Market: s.market,
-		Prices: points(s.prices, func(t time.Time, v float64) spot.PricePoint { return spot.PricePoint{Time: t, Price: v} }),
-		Availability: points(s.counts, func(t time.Time, v float64) spot.AvailabilityPoint {
+		Prices: points(s.prices.take(), func(t time.Time, v float64) spot.PricePoint { return spot.PricePoint{Time: t, Price: v} }),
+		Availability: points(s.counts.take(), func(t time.Time, v float64) spot.AvailabilityPoint {
 			return spot.AvailabilityPoint{Time: t, Count: int(v)}
 		}),
 		Lifetimes: s.lifetimes,

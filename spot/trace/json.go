@@ -137,7 +137,7 @@ func (t *ticks) addTo(c *collector) error {
 		return err
 	}
 	for _, change := range t.changes {
-		s.counts = append(s.counts, sample{c.opts.Start.Add(gap * time.Duration(change.tick)).UnixNano(), change.count})
+		s.counts.add(c.opts.Start.Add(gap*time.Duration(change.tick)), change.count)
 	}
 	s.end = c.opts.Start.Add(gap * time.Duration(t.n))
 	return cmp.Or(checkTime(c.opts.Start), checkTime(s.end))

@@ -90,7 +90,7 @@ func read(r io.Reader, opts Options, fromName spot.Market) ([]spot.History, erro
 	}
 	buffered := bufio.NewReaderSize(input.Lines(text), headSize)
 	head, err := buffered.Peek(headSize)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
 	opts.Start = cmp.Or(opts.Start, defaultStart).UTC()
