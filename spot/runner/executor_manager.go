@@ -85,11 +85,8 @@ func (c *controller) stop(a *attempt, order wire.Stop) {
 
 // manage moves an instance toward what the ledger wants of it.
 func (c *controller) manage(in *instance) {
-	if in.Phase == phaseLive {
-		unwanted := len(in.attempts) == 0 && (in.heirOf == nil || c.halting != nil)
-		if unwanted || c.halting != nil && !time.Now().Before(c.halting.graceEnds) {
-			c.retire(in)
-		}
+	if in.Phase == phaseLive && !c.wants(in) {
+		c.retire(in)
 	}
 	switch {
 	case in.Phase == phaseLaunching && in.launching.due():
@@ -110,6 +107,14 @@ func (c *controller) manage(in *instance) {
 	case in.Phase == phaseEnding && in.terminating.due() && !in.instructing.busy:
 		c.terminate(in)
 	}
+}
+
+func (c *controller) wants(in *instance) bool {
+	if c.halting == nil {
+		return len(in.attempts) > 0 || in.heirOf != nil
+	}
+	hasWorkToSave := slices.ContainsFunc(in.attempts, func(a *attempt) bool { return a.Started })
+	return hasWorkToSave && time.Now().Before(c.halting.graceEnds)
 }
 
 // control returns the next version of an instance's orders.

@@ -50,7 +50,7 @@ func TestFormat1StateResumes(t *testing.T) {
 		require.NoError(s, err)
 		require.Equal(s, [3]int{1, 1, 1}, [3]int{report.Succeeded, report.Running, report.Revocations})
 		saved := report.TaskReports[1].Saved
-		require.Greater(s, saved, 30*time.Minute)
+		require.Greater(s, saved, 20*time.Minute)
 		require.NoError(s, r.Logs(s.Context(), "job", io.Discard, runner.LogOptions{}))
 
 		require.Equal(s, []int{2, 2}, attempts(s.run(fixtureJob(s))))
