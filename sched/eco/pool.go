@@ -32,6 +32,8 @@ type Pool struct {
 	guests    map[string]*guest
 	lifetimes lifetimes
 	sequence  uint64
+	// departed are guests to reuse, since collecting garbage slows with the size of the fleet.
+	departed []*guest
 }
 
 // NewPool returns a scheduler for hosts, which are empty and have distinct names.
@@ -129,7 +131,13 @@ func (p *Pool) checkNew(vm VM) error {
 }
 
 func (p *Pool) book(now time.Time, h *host, vm VM, granted int64) []Action {
-	g := &guest{VM: vm, granted: granted, floor: p.leastNeeds(&vm).MilliCPU, since: now}
+	var g *guest
+	if last := len(p.departed) - 1; last >= 0 {
+		g, p.departed = p.departed[last], p.departed[:last]
+	} else {
+		g = new(guest)
+	}
+	*g = guest{VM: vm, granted: granted, floor: p.leastNeeds(&vm).MilliCPU, since: now}
 	p.guests[vm.ID] = g
 	return p.settle(nil, now, h, func() { h.admit(g) })
 }
@@ -144,6 +152,7 @@ func (p *Pool) Release(now time.Time, id string) ([]Action, error) {
 		return nil, fmt.Errorf("VM %q is %w", id, ErrNotPlaced)
 	}
 	delete(p.guests, id)
+	p.departed = append(p.departed, g)
 	p.lifetimes.ended(g.Needs, now.Sub(g.since))
 	return p.settle(nil, now, g.host, func() { g.host.evict(g) }), nil
 }
