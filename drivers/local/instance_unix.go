@@ -7,14 +7,15 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
-
-	// Go initializes, of the packages whose imports are ready, the first by import
-	// path. This one needs net/http and sorts after every bucket driver and SDK,
-	// so waiting for it lets them all register before the init below takes over.
-	_ "net/rpc"
 	"os"
 	"syscall"
 	"time"
+
+	// Go initializes, of the packages whose imports are ready, the first by import
+	// path. This one needs net/http, sorts after every bucket driver and SDK, and
+	// is used by none of them. Waiting for it thus lets them all register before
+	// the init below takes over.
+	_ "net/rpc/jsonrpc"
 
 	"github.com/tenure/tenure/drivers"
 	"github.com/tenure/tenure/internal/agent"
