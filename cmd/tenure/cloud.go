@@ -12,4 +12,5 @@ import (
 	_ "github.com/tenure/tenure/drivers/aws"
 	_ "github.com/tenure/tenure/drivers/azure"
 	_ "github.com/tenure/tenure/drivers/gcp"
+	_ "github.com/tenure/tenure/drivers/kube"
 )
