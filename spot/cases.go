@@ -18,8 +18,10 @@ type launch struct {
 	bid          float64
 	// surprise is the hazard that its own forecast had summed by its death. It is 0 until it is needed.
 	surprise float32
-	state    state
-	bin      uint8 // of its lifetime, once it has died
+	// drift is the mean price of its first driftSpan over the price at launch, less 1.
+	drift float32
+	state state
+	bin   uint8 // of its lifetime, once it has died
 }
 
 // A caseBase holds a market's hypothetical launches with one bid, oldest first.
@@ -56,7 +58,7 @@ func (b *caseBase) update(line *timeline.Line, end timeline.Instant) {
 	}
 	alive := b.alive[:0]
 	for _, i := range b.alive {
-		if !b.launches[i].settle(line, b.steps) {
+		if !b.launches[i].settle(line, b.steps, end) {
 			alive = append(alive, i)
 		}
 	}
@@ -71,7 +73,7 @@ func (b *caseBase) update(line *timeline.Line, end timeline.Instant) {
 			continue
 		}
 		l := launch{start: b.next, bid: bid, state: stateAt(line, step, b.next, bid)}
-		if !l.settle(line, step) {
+		if !l.settle(line, step, end) {
 			alive = append(alive, len(b.launches))
 		}
 		b.launches = append(b.launches, l)
@@ -79,9 +81,16 @@ func (b *caseBase) update(line *timeline.Line, end timeline.Instant) {
 	b.alive, b.steps = alive, line.Len()
 }
 
+// driftSpan is how far ahead the price of a pool matters: by then a task has had the chance to move.
+const driftSpan = 6 * time.Hour
+
 // settle looks for the launch's death from a step on, and reports whether it has come.
-func (l *launch) settle(line *timeline.Line, step int) bool {
-	if l.death = line.Start(line.NextAbove(step, l.bid)); l.death == timeline.Never {
+func (l *launch) settle(line *timeline.Line, step int, end timeline.Instant) bool {
+	l.death = line.Start(line.NextAbove(step, l.bid))
+	if until := min(l.death, l.start+driftSpan); until <= end && l.bid != timeline.NoBid && l.drift == 0 {
+		l.drift = float32(line.Paid(l.start, until)/(until-l.start).Hours()/line.Price(line.Index(l.start)) - 1)
+	}
+	if l.death == timeline.Never {
 		return false
 	}
 	l.bin = uint8(binOf((l.death - l.start).Minutes()))

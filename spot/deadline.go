@@ -107,15 +107,26 @@ func (KeepSlack) Decide(p Progress) Move {
 	if p.SpotAvailable && slack >= entry {
 		return Move{Mode: OnSpot, Within: slack - t.Checkpoint}
 	}
-	if reserve := entry + t.Work/10; slack > reserve {
+	if reserve := entry + p.reserve(); slack > reserve {
 		return Move{Mode: Waiting, Within: slack - reserve}
 	}
 	return Move{Mode: OnDemand, Within: max(t.Restart, 5*time.Minute)}
 }
 
-// spotPays reports whether leaving an on-demand instance is expected to save more than the changeovers cost.
+// reserve is the slack that doing the rest of the work on spot may well use up.
+// A market that has run dry tends to come back fitfully, whatever its usual lifetime.
+func (p Progress) reserve() time.Duration {
+	const fitfulLifetime, largestShare = 2 * time.Hour, 0.2
+	return time.Duration(float64(p.Task.Work) * min(largestShare, redoRate(p.Task, fitfulLifetime)-1))
+}
+
+// spotPays reports whether leaving an on-demand instance is expected to save money.
+// Slack counts as money too: an hour of it could be spent waiting for an hour on spot.
 func (p Progress) spotPays() bool {
 	t := p.Task
-	_, lived := newOutlook(p.Spot.Forecast).at((t.Work - p.Unsaved).Minutes())
-	return lived*(p.OnDemandPrice-p.Spot.Price) > 4*(t.Restart+t.Checkpoint).Minutes()*p.OnDemandPrice
+	t.Work, t.Startup, t.Notice = t.Work-p.Unsaved, t.Restart, p.Spot.Notice
+	s := newOutlook(p.Spot.Forecast).follow(t, Optimal{}.Schedule(t, p.Spot.Forecast))
+	changeovers := t.Checkpoint.Minutes() + (1-s.finished)*t.Restart.Minutes()
+	saving := (s.kept-changeovers)*p.OnDemandPrice - s.lived*p.Spot.Price
+	return saving > (s.lived-s.kept+changeovers)*max(0, p.OnDemandPrice-p.Spot.Price)
 }

@@ -25,6 +25,7 @@ type estimate struct {
 	// weight is how many independent lifetimes the cases are worth.
 	weight float64
 	prior  bool
+	drift  float64 // as in Forecast
 }
 
 // A weigher gives the similarity of a past case to the one in question.
@@ -68,6 +69,7 @@ func (m *Model) Forecast(q Query) Forecast {
 		e.age = (now - launched).Minutes()
 	}
 	f.Curve, f.SafeTime = e.hazards.curve(e.weight+1, e.age), e.safeTime(risk)
+	f.PriceDrift = e.drift
 	f.MeanLifetime, f.Cases, f.Prior = fromMinutes((e.lived+1/prior)/(e.deaths+1)), e.cases, e.prior
 	return f
 }
@@ -163,11 +165,13 @@ var recency = func() (weights [memory/caseSpacing + 1]float64) {
 // had not died by now, or by the end of what is known, is censored there.
 func (b *caseBase) tally(s state, now, end timeline.Instant, prior float64, weigh weigher) (estimate, *evidence) {
 	var all, alike lifeTable
+	var drift, priced float64
 	launches := b.recent(now, memory)
 	e := estimate{cases: len(launches)}
 	for i := range launches {
 		l := &launches[i]
-		bin, minutes, died := int(l.bin), float64(min(l.death, now, end)-l.start)*(1/float64(time.Minute)), l.death <= now
+		lived, died := min(l.death, now, end)-l.start, l.death <= now
+		bin, minutes := int(l.bin), float64(lived)*(1/float64(time.Minute))
 		if e.lived += minutes; died {
 			e.deaths++
 		} else {
@@ -182,7 +186,12 @@ func (b *caseBase) tally(s state, now, end timeline.Instant, prior float64, weig
 		}
 		alike.add(bin, minutes, weight, died)
 		e.weight += weight
+		if span := min(lived, driftSpan); died || span == driftSpan {
+			weight *= float64(span)
+			drift, priced = drift+weight*float64(l.drift), priced+weight
+		}
 	}
+	e.drift = drift / (priced + float64(driftSpan))
 	e.hazards = all.evidence(caseSpacing.Minutes()).shrink(constantHazards(prior), 1, smoothing)
 	return e, alike.evidence(caseSpacing.Minutes())
 }

@@ -54,11 +54,15 @@ func (c *Chooser) Failed(market Market, now time.Time) {
 	c.failures[market] = now
 }
 
-func (c *Chooser) penalty(market Market, now time.Time) float64 {
+func (c *Chooser) penalty(p Pool, now time.Time) float64 {
+	penalty := failurePenalty
+	if p.Forecast.BidPrice > 0 && !p.Forecast.Prior {
+		penalty /= 10 // in an auction the forecast has seen the failure in the prices
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if failed, ok := c.failures[market]; ok {
-		return 1 + failurePenalty*cbr.Recency(now.Sub(failed), failureHalfLife)
+	if failed, ok := c.failures[p.Market]; ok {
+		return 1 + penalty*cbr.Recency(now.Sub(failed), failureHalfLife)
 	}
 	return 1
 }
@@ -76,7 +80,7 @@ func (c *Chooser) Rank(now time.Time, t Task, pools []Pool) []Choice {
 	scores := make(map[Market]float64, len(pools))
 	for i, p := range pools {
 		choices[i] = expect(t, p)
-		scores[p.Market] = choices[i].Cost * c.penalty(p.Market, now)
+		scores[p.Market] = choices[i].Cost * c.penalty(p, now)
 	}
 	slices.SortStableFunc(choices, func(a, b Choice) int { return cmp.Compare(scores[a.Market], scores[b.Market]) })
 	return choices
@@ -91,10 +95,16 @@ func (c *Chooser) Migrate(now time.Time, t Task, age time.Duration, current Pool
 	if len(others) == 0 || age < migrationDwell*t.Restart {
 		return Choice{}, false
 	}
+	for i, p := range others {
+		// An assumption is no reason to move. A lower price may be.
+		if p.Forecast.Prior {
+			others[i].Forecast.Curve, others[i].Forecast.MeanLifetime = current.Forecast.Curve, current.Forecast.MeanLifetime
+		}
+	}
 	t.Startup = 0
 	stay := expect(t, current)
 	t.Startup = t.Restart
 	best := c.Rank(now, t, others)[0]
-	saving := stay.Cost - best.Cost*c.penalty(best.Market, now)
+	saving := stay.Cost - best.Cost*c.penalty(best.Pool, now)
 	return best, saving > max(migrationShare*stay.Cost, migrationMargin*t.Restart.Hours()*best.Price)
 }

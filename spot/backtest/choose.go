@@ -2,8 +2,8 @@ package backtest
 
 import (
 	"cmp"
-	"math"
 	"slices"
+	"time"
 
 	"github.com/tenure/tenure/spot"
 	"github.com/tenure/tenure/spot/internal/timeline"
@@ -27,7 +27,13 @@ func (j *job) pool(m *market, launched instant) spot.Pool {
 	if j.blind {
 		estimator = j.own
 	}
-	return spot.Pool{Market: m.history.Market, Price: m.price(j.now), Notice: j.task.Notice, Forecast: estimator.Forecast(m.query(launched, j.now))}
+	q := m.query(launched, j.now)
+	if m.later != nil && !j.blind {
+		// Drawn lifetimes have no dates, so what was learnt must not grow stale.
+		weeks := (launched - m.from).Truncate(7 * day)
+		q = m.query(launched-weeks, j.now-weeks)
+	}
+	return spot.Pool{Market: q.Market, Price: m.price(j.now), Notice: j.task.Notice, Forecast: estimator.Forecast(q)}
 }
 
 func (j *job) offers(open []*market) []spot.Pool {
@@ -54,19 +60,44 @@ func (j *job) choose(open []*market) *market {
 	case j.pools == byHindsight:
 		return cheapest(j.costPerWork)
 	}
-	task := j.task
+	task, now := j.task, timeline.Time(j.now)
 	task.Startup = task.Restart
-	return find(open, j.chooser.Rank(timeline.Time(j.now), task, j.offers(open))[0])
+	tried := open
+	if j.blind {
+		tried = j.group.markets // it learns which have no capacity by being refused
+	}
+	for _, choice := range j.chooser.Rank(now, task, j.offers(tried)) {
+		if m := find(tried, choice); slices.Contains(open, m) {
+			return m
+		}
+		j.chooser.Failed(choice.Market, now)
+	}
+	return open[0]
 }
 
-// costPerWork is what an instance launched now will really cost for each hour of work that it saves.
+// The oracle compares prices over the next oracleHorizon, every oracleTick.
+const oracleHorizon, oracleTick = 6 * time.Hour, 15 * time.Minute
+
+// costPerWork is the mean price that an instance launched now will really pay,
+// raised for a short life. A doomed instance costs little, so that at most doubles it.
 func (j *job) costPerWork(m *market) float64 {
 	overhead := j.task.Restart + j.task.Checkpoint
-	end := min(j.deathOf(m), j.now+j.task.Work+overhead)
-	if end-j.now <= overhead {
-		return math.Inf(1)
+	life := min(j.deathOf(m)-j.now, j.task.Work+overhead)
+	priced := min(life, oracleHorizon)
+	return m.paid(j.now, j.now+priced) / priced.Hours() * (1 + float64(overhead)/float64(life+overhead))
+}
+
+// outpriced reports whether the oracle should leave its market for one that will be cheaper.
+func (j *job) outpriced() (*market, bool) {
+	open := j.openMarkets()
+	if j.pools != byHindsight || !j.market.priced() || len(open) == 0 {
+		return nil, false
 	}
-	return m.paid(j.now, end) / (end - j.now - overhead).Hours()
+	best := j.choose(open)
+	ahead := min(j.death-j.now, j.task.Work-j.unsaved, oracleHorizon)
+	staying := j.market.paid(j.now, j.now+ahead)
+	return best, best != j.market && j.death-j.now > 2*j.task.Checkpoint &&
+		staying > j.costPerWork(best)*(ahead+j.task.Checkpoint+j.task.Restart).Hours()
 }
 
 // considerMoving follows a checkpoint.
@@ -86,8 +117,6 @@ func (j *job) considerMoving() {
 		}
 	}
 	if choice, ok := j.chooser.Migrate(timeline.Time(j.now), j.task, j.now-j.launched, j.pool(j.market, j.launched), j.offers(open)); ok {
-		j.migrations++
-		j.release()
-		j.launch(find(open, choice))
+		j.moveTo(find(open, choice))
 	}
 }

@@ -61,6 +61,12 @@ func (j *job) step() {
 	if j.deadlines != nil {
 		move = j.deadlines.Decide(j.progress(open))
 	}
+	if j.pools == byHindsight && j.mode == spot.OnSpot && len(j.group.markets) > 1 {
+		if better, ok := j.outpriced(); ok && j.checkpoint() {
+			j.moveTo(better)
+		}
+		open, move.Within = j.openMarkets(), oracleTick
+	}
 	until := j.now + min(max(move.Within, time.Nanosecond), longest)
 	if move.Checkpoint && j.mode != spot.Waiting && j.unsaved > 0 {
 		if !j.checkpoint() || move.Mode == j.mode {
@@ -114,6 +120,15 @@ func (j *job) launch(m *market) {
 		j.notice = max(j.now, j.death-j.task.Notice)
 	}
 	j.plan()
+}
+
+// moveTo changes markets after a checkpoint, if the other still takes the bid.
+func (j *job) moveTo(m *market) {
+	if _, ok := m.bidAt(j.now); ok {
+		j.migrations++
+		j.release()
+		j.launch(m)
+	}
 }
 
 func (j *job) deathOf(m *market) instant {
