@@ -23,6 +23,13 @@ type Controller interface {
 	Execute(ctx context.Context, operation string, addresses Addresses) error
 }
 
+// A Preparer is a Controller that can get ready for a failure that it sees coming.
+type Preparer interface {
+	// Prepare is called after each observation of a running Supervisor, and
+	// never beside Observe or Execute. It usually has nothing to do.
+	Prepare(ctx context.Context) error
+}
+
 // Addresses maps the names of components to their "host:port".
 type Addresses map[string]string
 
@@ -30,8 +37,8 @@ type Addresses map[string]string
 type Observation struct {
 	// State is a state of the component's protocol. In the default one, a
 	// program that has ended or stopped answering is "stopped", and is
-	// restarted in place. One whose host is gone, or about to go, is "failed",
-	// and is released and started anew.
+	// restarted. One whose host is gone is "failed", and is released and
+	// started anew.
 	State string
 	// Address is where dependents reach the component, if anywhere.
 	Address string

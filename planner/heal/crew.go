@@ -39,6 +39,18 @@ func (c component) observe(ctx context.Context) (Observation, error) {
 	return seen, err
 }
 
+func (c component) prepare(ctx context.Context) {
+	preparer, ok := c.controller.(Preparer)
+	if !ok {
+		return
+	}
+	ctx, cancel := c.withTimeout(ctx)
+	defer cancel()
+	if err := preparer.Prepare(ctx); err != nil && ctx.Err() == nil {
+		c.logger.Warn("cannot prepare for a failure", "component", c.Name, "error", err)
+	}
+}
+
 // execute performs an order until interrupted ends, and then looks at the outcome until ctx does.
 func (c component) execute(ctx, interrupted context.Context, o order) report {
 	limited, cancel := c.withTimeout(interrupted)
@@ -135,6 +147,7 @@ func (c *crew) watch(ctx context.Context, n int) {
 		case ctx.Err() != nil:
 		case err == nil:
 			c.send(report{node: n, seen: seen})
+			component.prepare(ctx)
 		case !failing:
 			component.logger.Warn("cannot observe a component; its last state stands", "component", component.Name, "error", err)
 		}

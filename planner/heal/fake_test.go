@@ -35,6 +35,7 @@ type fake struct {
 	blind    error
 	busy     bool
 	struck   bool
+	prepared int
 }
 
 func (f *fake) with(change func()) {
@@ -78,6 +79,11 @@ func (f *fake) Execute(ctx context.Context, operation string, addresses heal.Add
 		f.hosts++
 		f.seen.Address = fmt.Sprintf("%s-%d:80", f.name, f.hosts)
 	}
+	return nil
+}
+
+func (f *fake) Prepare(context.Context) error {
+	f.with(func() { f.prepared++ })
 	return nil
 }
 

@@ -82,6 +82,13 @@ func TestRecovery(t *testing.T) {
 		time.Sleep(time.Minute)
 		assert.Equal(t, "0 restart dashboard", r.timeline())
 	})
+	bubble(t, "a Preparer is called after each observation", func(t *testing.T) {
+		ws := newRig(t, softcare(t), heal.Options{}).keep().fakes["ws"]
+		var before int
+		ws.with(func() { before = ws.prepared })
+		time.Sleep(time.Second)
+		ws.with(func() { assert.InDelta(t, 100, ws.prepared-before, 1) })
+	})
 	bubble(t, "what runs is adopted", func(t *testing.T) {
 		r := newRig(t, softcare(t), heal.Options{})
 		for _, name := range []string{"forumdb", "forum", "wsdb"} {

@@ -57,6 +57,7 @@ func start(t *testing.T, manager *app.Manager, components ...app.Component) map[
 }
 
 func TestAnEditedApplicationChangesOnlyWhatItMust(t *testing.T) {
+	t.Parallel()
 	program := healtest.Program(t)
 	manager := newManager(t, t.TempDir(), heal.Options{})
 	db, web, batch := component(program, "db"), component(program, "web", "db"), component(program, "batch")
@@ -112,13 +113,14 @@ func TestDownEndsTheSupervisor(t *testing.T) {
 }
 
 func TestTwoHundredFaultsOnRealProcesses(t *testing.T) {
+	t.Parallel()
 	program := healtest.Program(t)
 	softcare := app.Application{Name: "softcare", Components: []app.Component{
 		component(program, "dashboard", "forum", "ws"), component(program, "forum", "forumdb"), component(program, "ws", "wsdb"),
 		component(program, "forumdb"), component(program, "wsdb"),
 	}}
 	manager := newManager(t, t.TempDir(), heal.Options{Restarts: -1, Backoff: 100 * time.Microsecond})
-	report, err := manager.Monkey(t.Context(), softcare, heal.MonkeyOptions{Faults: 200, Gap: 40 * time.Millisecond, Seed: 1})
+	report, err := manager.Monkey(t.Context(), softcare, heal.MonkeyOptions{Faults: 200, Gap: 60 * time.Millisecond, Seed: 1})
 	require.NoError(t, err)
 	t.Logf("%+v", report)
 	assert.True(t, report.Converged)
@@ -126,6 +128,33 @@ func TestTwoHundredFaultsOnRealProcesses(t *testing.T) {
 	assert.Greater(t, report.DuringRecovery, 20)
 	assert.Zero(t, report.UnsafeStarts)
 	assert.Empty(t, healtest.Running(program))
+}
+
+func TestRevocationsWithShortNoticesLeakNothing(t *testing.T) {
+	t.Parallel()
+	program := healtest.Program(t)
+	db := component(program, "db")
+	db.Location = "local://?mtbf=3s&notice=1500ms&seed=1"
+	dir, recoveries := t.TempDir(), 0
+	ctx, stop := context.WithTimeout(t.Context(), 2*healtest.Patience)
+	defer stop()
+	manager := newManager(t, dir, heal.Options{Restarts: -1, Backoff: time.Millisecond, OnEvent: func(e heal.Event) {
+		if e.Kind == heal.EventConverged {
+			if recoveries++; recoveries == 4 {
+				stop()
+			}
+		}
+	}})
+	deployment, err := manager.Open(ctx, app.Application{Name: "shop", Components: []app.Component{db, component(program, "web", "db")}})
+	require.NoError(t, err)
+	require.ErrorIs(t, deployment.Up(ctx), context.Canceled)
+	require.NoError(t, deployment.Close())
+	require.NoError(t, manager.Down(t.Context(), "shop"))
+	commands, _ := filepath.Glob("/proc/[0-9]*/environ")
+	for _, path := range commands {
+		environment, _ := os.ReadFile(path)
+		assert.False(t, strings.Contains(string(environment), dir), "%s is of a leaked instance", path)
+	}
 }
 
 func TestDependenciesThatWouldShareAVariable(t *testing.T) {

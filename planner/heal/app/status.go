@@ -47,6 +47,8 @@ func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 		return Status{}, err
 	}
 	status.Status, err = supervisor.Observe(ctx, everythingUp)
+	// A supervisor that has posted nothing yet may be in the middle of an operation.
+	status.Converged = status.Converged && !status.Supervised
 	return status, err
 }
 

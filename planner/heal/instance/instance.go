@@ -2,9 +2,10 @@
 // drivers.Provider and driven through Tenure's agent.
 //
 // A start launches the cheapest instance that can be had, a restart runs the
-// program again on the same one, and a release terminates it. A revocation
-// notice makes the component count as failed at once, so that its dependents
-// are stopped while it still answers.
+// program again on the same one, and a release terminates it. On a revocation
+// notice a spare is launched at once. When that has booted, or half the warning
+// has passed, the component counts as stopped: its dependents are stopped while
+// it still answers, and its restart moves it to the spare.
 //
 // Instances carry the tags tenure-app and tenure-component. All state is in the
 // bucket, so a Controller made later with the same names adopts the instance.
@@ -67,7 +68,7 @@ type Options struct {
 	Silence time.Duration
 }
 
-// A Controller is a heal.Controller, and a heal.Victim, for the default protocol.
+// A Controller is a heal.Controller, heal.Preparer and heal.Victim for the default protocol.
 type Controller struct {
 	site       Site
 	program    heal.Program
@@ -80,6 +81,8 @@ type Controller struct {
 	mu    sync.Mutex
 	tally probe.Tally
 	pulse pulse
+	// staying is true from an observation of the program serving under notice until the next call.
+	staying bool
 	// shunned is the market of the last instance lost, which is tried last.
 	shunned spot.Market
 }
@@ -89,6 +92,7 @@ type Controller struct {
 type state struct {
 	Format int                `json:"format"`
 	Launch drivers.LaunchSpec `json:"launch"`
+	Notice time.Duration      `json:"notice,omitempty"` // the market's usual warning
 	// Instance is the provider's ID, and empty until the launch is confirmed.
 	Instance string       `json:"instance,omitempty"`
 	Host     string       `json:"host,omitempty"`
@@ -99,7 +103,14 @@ type state struct {
 	Ready      bool           `json:"ready,omitempty"`
 	Definition string         `json:"definition,omitempty"`
 	Uses       heal.Addresses `json:"uses"`
+
+	record string // where under the component's prefix it is stored
 }
+
+const (
+	mainRecord  = "instance.json"
+	spareRecord = "spare.json"
+)
 
 func (s *state) address() string {
 	if s.Host == "" {
@@ -135,27 +146,34 @@ func New(component string, program heal.Program, site Site, opts Options) (*Cont
 	}, nil
 }
 
-func (c *Controller) stateKey() string { return c.prefix + "instance.json" }
-
 // load returns nil if there is no instance.
-func (c *Controller) load(ctx context.Context) (*state, error) {
-	data, err := c.site.Bucket.ReadAll(ctx, c.stateKey())
+func (c *Controller) load(ctx context.Context, name string) (*state, error) {
+	data, err := c.site.Bucket.ReadAll(ctx, c.prefix+name)
 	if gcerrors.Code(err) == gcerrors.NotFound {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	return record.Decode[*state](c.stateKey(), data)
+	s, err := record.Decode[state](c.prefix+name, data)
+	if s.record = name; err != nil {
+		return nil, err
+	}
+	return &s, nil
 }
 
-// Observe reports "failed" for an instance that has ended, fallen silent, been
-// given notice or was launched for another image. It reports "stopped" for a
-// program that has ended, fails its check, or has another definition.
+// Observe reports "failed" for an instance that is lost and has no spare, or was
+// launched for another image. It reports "stopped" for a program that should
+// move to a spare, has ended, fails its check, or has another definition.
 func (c *Controller) Observe(ctx context.Context) (heal.Observation, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s, err := c.load(ctx)
-	if s == nil || err != nil {
+	c.staying = false
+	s, err := c.load(ctx, mainRecord)
+	if s == nil && err == nil {
+		// A move to the spare may have been interrupted.
+		s, err = c.load(ctx, spareRecord)
+	}
+	if s == nil {
 		return heal.Observation{State: protocol.Unavailable}, err
 	}
 	seen := heal.Observation{State: protocol.Stopped, Address: s.address(), Uses: s.Uses}
@@ -164,12 +182,18 @@ func (c *Controller) Observe(ctx context.Context) (heal.Observation, error) {
 		return seen, nil
 	}
 	status, err := c.sound(ctx, s)
-	var lost lostError
+	lost, isLost := errors.AsType[lostError](err)
+	var spared, stay bool
+	if isLost {
+		spared, stay, err = c.prospects(ctx, s, lost)
+	}
 	switch ended := runEnded(s, status); {
-	case errors.As(err, &lost):
-		seen.State, seen.Detail = protocol.Failed, lost.Error()
 	case err != nil:
 		return heal.Observation{}, err
+	case isLost && !stay && spared:
+		seen.Detail = lost.why + ", and a spare has been launched"
+	case isLost && !stay:
+		seen.State, seen.Detail = protocol.Failed, lost.why
 	case s.Launch.Boot.Image != c.program.Image:
 		// Some providers make the instance from the image.
 		seen.State, seen.Detail = protocol.Failed, "its image has changed"
@@ -180,13 +204,13 @@ func (c *Controller) Observe(ctx context.Context) (heal.Observation, error) {
 	case s.Definition != c.definition:
 		seen.Detail = "its definition has changed"
 	default:
-		seen.Detail = "instance " + s.Instance
+		seen.Detail = cmp.Or(lost.why, "instance "+s.Instance)
 		down, err := c.tally.Update(ctx, c.program.Check, func() error { return probe.Network(ctx, c.program.Check, s.address()) })
 		if err != nil {
 			seen.Detail += ", check failing: " + err.Error()
 		}
 		if !down {
-			seen.State = protocol.Started
+			seen.State, c.staying = protocol.Started, stay
 		}
 	}
 	return seen, nil
@@ -196,12 +220,16 @@ func (c *Controller) Observe(ctx context.Context) (heal.Observation, error) {
 func (c *Controller) Execute(ctx context.Context, operation string, addresses heal.Addresses) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s, err := c.load(ctx)
+	c.staying = false
+	s, err := c.load(ctx, mainRecord)
 	if err != nil {
 		return err
 	}
 	switch operation {
 	case protocol.Start, protocol.Restart:
+		if s, err = c.promote(ctx, s); err != nil {
+			return err
+		}
 		if s, err = c.acquire(ctx, s); err != nil {
 			return err
 		}
@@ -212,7 +240,7 @@ func (c *Controller) Execute(ctx context.Context, operation string, addresses he
 	case protocol.Stop:
 		return c.stop(ctx, s)
 	case protocol.Release:
-		return c.release(ctx, s)
+		return c.releaseAll(ctx, s)
 	}
 	return fmt.Errorf("a component on an instance has no operation %q", operation)
 }
@@ -223,7 +251,7 @@ func (c *Controller) KillProgram(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 	defer c.mu.Unlock()
-	s, err := c.load(ctx)
+	s, err := c.load(ctx, mainRecord)
 	if s == nil || !s.Ready || s.Control.Attempts[0].Stop != "" {
 		return false, err
 	}
@@ -233,7 +261,7 @@ func (c *Controller) KillProgram(ctx context.Context) (bool, error) {
 
 // KillHost terminates the instance behind the Controller's back.
 func (c *Controller) KillHost(ctx context.Context) (bool, error) {
-	s, err := c.load(ctx)
+	s, err := c.load(ctx, mainRecord)
 	if s == nil || s.Instance == "" {
 		return false, err
 	}

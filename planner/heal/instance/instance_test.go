@@ -2,8 +2,10 @@ package instance_test
 
 import (
 	"context"
+	"encoding/json"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -16,6 +18,7 @@ import (
 	"github.com/tenure/tenure/drivers"
 	"github.com/tenure/tenure/drivers/local"
 	"github.com/tenure/tenure/internal/link"
+	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/planner/heal"
 	"github.com/tenure/tenure/planner/heal/instance"
 	"github.com/tenure/tenure/planner/heal/internal/healtest"
@@ -29,7 +32,10 @@ type cloud struct {
 	launch func(context.Context, drivers.LaunchSpec) (drivers.Instance, error)
 	offers func([]drivers.Offer) []drivers.Offer
 	mute   atomic.Bool // Get fails
+	bare   bool        // it claims to have no agent
 }
+
+func (c *cloud) HasAgent() bool { return !c.bare }
 
 func (c *cloud) Launch(ctx context.Context, spec drivers.LaunchSpec) (drivers.Instance, error) {
 	return c.launch(ctx, spec)
@@ -132,13 +138,65 @@ func TestLifeCycle(t *testing.T) {
 	assert.Empty(t, left)
 }
 
-func TestNoticeIsAFailureWhileTheInstanceStillRuns(t *testing.T) {
+func TestNothingIsStartedOnAnInstanceUnderNotice(t *testing.T) {
 	// Whatever lifetime is drawn, the notice is due at once and the revocation is far off.
 	r := newRig(t, local.Options{MTBF: 1000 * time.Hour, Notice: 100_000 * time.Hour, Seed: 1})
 	c := r.controller(instance.Options{})
 	require.ErrorContains(t, c.Execute(t.Context(), "start", nil), "about to be revoked")
 	assert.Contains(t, healtest.Await(t, c, "failed").Detail, "about to be revoked")
 	assert.Len(t, r.running(), 1)
+}
+
+// warn adds a notice to the heartbeat of the one running instance, whose agent will not write another soon.
+func (r *rig) warn() {
+	prefix := "apps/shop/db/" + r.running()[0].LaunchID + "/"
+	status, err := link.ReadStatus(r.t.Context(), r.site.Bucket, prefix)
+	require.NoError(r.t, err)
+	status.Notice = true
+	data, err := json.Marshal(status)
+	require.NoError(r.t, err)
+	require.NoError(r.t, r.site.Bucket.WriteAll(r.t.Context(), wire.StatusKey(prefix), data, nil))
+}
+
+func TestANoticeLaunchesASpareWhileTheProgramServes(t *testing.T) {
+	for _, operation := range []string{"restart", "release"} {
+		t.Run(operation, func(t *testing.T) {
+			r := newRig(t, local.Options{MTBF: 100_000 * time.Hour, Notice: time.Hour, Seed: 1})
+			r.site.App = "shop"
+			c := r.controller(instance.Options{Silence: time.Hour})
+			before, old := healtest.Do(t, c, "start", nil, "started"), r.running()[0]
+			require.NoError(t, c.Prepare(t.Context()))
+			require.Len(t, r.running(), 1, "there is nothing to prepare for")
+
+			r.warn()
+			assert.Contains(t, healtest.Await(t, c, "started").Detail, "about to be revoked")
+			require.NoError(t, c.Prepare(t.Context()))
+			assert.Contains(t, healtest.Await(t, c, "stopped").Detail, "a spare has been launched")
+			healtest.Get(t, before.Address, "/health")
+			both := r.running()
+			require.Len(t, both, 2)
+
+			if operation == "release" {
+				healtest.Do(t, c, operation, nil, "unavailable")
+				time.Sleep(100 * time.Millisecond) // Prepare spaces out its launches
+				require.NoError(t, c.Prepare(t.Context()))
+				assert.Empty(t, r.running())
+				return
+			}
+			healtest.Do(t, r.controller(instance.Options{}), operation, nil, "started")
+			assert.Equal(t, slices.DeleteFunc(both, func(i drivers.Instance) bool { return i.ID == old.ID })[0].ID, r.running()[0].ID)
+			assert.Len(t, r.running(), 1)
+		})
+	}
+}
+
+func TestWithoutASpareTheProgramLeavesAtHalfTheWarning(t *testing.T) {
+	r := newRig(t, local.Options{MTBF: 100_000 * time.Hour, Notice: 400 * time.Millisecond, Seed: 1})
+	r.site.App = "shop"
+	c := r.controller(instance.Options{Silence: time.Hour})
+	healtest.Do(t, c, "start", nil, "started")
+	r.warn()
+	assert.Contains(t, healtest.Await(t, c, "failed").Detail, "about to be revoked")
 }
 
 func TestSilenceIsAFailureWhenTheProviderCannotTell(t *testing.T) {
@@ -215,6 +273,35 @@ func TestAnInterruptedLaunchIsNeitherLeakedNorDoubled(t *testing.T) {
 			assert.Len(t, r.running(), outcome.instances)
 		})
 	}
+}
+
+func TestACloudIsGivenTheAgentAndABid(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("needs a Linux executable")
+	}
+	r := newRig(t, local.Options{Price: 0.1, OnDemandPrice: 0.5})
+	r.bare, r.site.Agents, r.program.Image = true, []string{"/bin/sh"}, "postgres"
+	r.offers = func(offers []drivers.Offer) []drivers.Offer {
+		offers[0].Auction, offers[0].Resources.Arch = true, runtime.GOARCH
+		foreign := offers[0]
+		foreign.Resources.Arch, foreign.Market.Type, foreign.SpotPrice = "riscv64", "foreign", 0.01
+		return append(offers, foreign)
+	}
+	var asked drivers.LaunchSpec
+	r.launch = func(_ context.Context, spec drivers.LaunchSpec) (drivers.Instance, error) {
+		asked = spec
+		return drivers.Instance{}, drivers.ErrInvalid
+	}
+	c := r.controller(instance.Options{})
+	require.ErrorIs(t, c.Execute(t.Context(), "start", nil), drivers.ErrInvalid)
+	healtest.Await(t, c, "unavailable")
+	require.NoError(t, asked.Validate())
+	assert.NotEqual(t, "foreign", asked.Market.Type, "there is no agent for it")
+	assert.Equal(t, 0.5, asked.MaxPrice)
+	assert.Equal(t, "postgres", asked.Boot.Image)
+	published, err := r.site.Bucket.Exists(t.Context(), asked.Boot.Agents[runtime.GOARCH].Key)
+	require.NoError(t, err)
+	assert.True(t, published)
 }
 
 func TestFormat1(t *testing.T) {

@@ -28,7 +28,7 @@ func (c *Controller) save(ctx context.Context, s *state) error {
 	if err != nil {
 		return err
 	}
-	return c.site.Bucket.WriteAll(ctx, c.stateKey(), data, &blob.WriterOptions{ContentType: "application/json"})
+	return c.site.Bucket.WriteAll(ctx, c.prefix+s.record, data, &blob.WriterOptions{ContentType: "application/json"})
 }
 
 // acquire returns the state of a launched instance: that of s if there is one.
@@ -45,19 +45,13 @@ func (c *Controller) acquire(ctx context.Context, s *state) (*state, error) {
 			return nil, err
 		}
 	}
-	boot := drivers.Boot{Bucket: c.site.BucketURL, Image: c.program.Image}
-	if link.NeedsAgent(c.site.Provider) {
-		agents, err := link.FindAgents(c.site.Agents)
-		if err != nil {
-			return nil, err
-		}
-		if boot.Agents, err = link.PublishAgents(ctx, c.site.Bucket, agents); err != nil {
-			return nil, err
-		}
+	boot, err := c.boot(ctx)
+	if err != nil {
+		return nil, err
 	}
 	var failure error
 	for {
-		if s, failure = c.launchCheapest(ctx, boot); failure == nil || errors.Is(failure, drivers.ErrInvalid) {
+		if s, failure = c.launchCheapest(ctx, boot, mainRecord); failure == nil || errors.Is(failure, drivers.ErrInvalid) {
 			return s, failure
 		}
 		select {
@@ -68,14 +62,27 @@ func (c *Controller) acquire(ctx context.Context, s *state) (*state, error) {
 	}
 }
 
+func (c *Controller) boot(ctx context.Context) (drivers.Boot, error) {
+	boot := drivers.Boot{Bucket: c.site.BucketURL, Image: c.program.Image}
+	if !link.NeedsAgent(c.site.Provider) {
+		return boot, nil
+	}
+	agents, err := link.FindAgents(c.site.Agents)
+	if err == nil {
+		boot.Agents, err = link.PublishAgents(ctx, c.site.Bucket, agents)
+	}
+	return boot, err
+}
+
 // launchCheapest tries each market once.
-func (c *Controller) launchCheapest(ctx context.Context, boot drivers.Boot) (*state, error) {
+func (c *Controller) launchCheapest(ctx context.Context, boot drivers.Boot, record string) (*state, error) {
 	offers, err := c.offers(ctx, boot)
 	if err != nil {
 		return nil, err
 	}
 	for _, offer := range offers {
 		s := c.intend(offer, boot)
+		s.record = record
 		if err := c.order(ctx, s); err != nil {
 			return nil, err
 		}
@@ -126,7 +133,7 @@ func (c *Controller) intend(offer drivers.Offer, boot drivers.Boot) *state {
 		spec.MaxPrice = max(offer.OnDemandPrice, 2*offer.SpotPrice)
 	}
 	control := wire.Control{Speed: 1, Poll: c.opts.Poll, Heartbeat: c.opts.Silence / 6, Idle: idleLimit}
-	return &state{Format: record.Format, Launch: spec, Control: control}
+	return &state{Format: record.Format, Launch: spec, Notice: offer.Notice, Control: control}
 }
 
 // confirm repeats the launch of s until its outcome is known. Unless ctx has
@@ -146,7 +153,7 @@ func (c *Controller) confirm(ctx context.Context, s *state) error {
 	})
 }
 
-// release returns once the component has no instance that could still run it.
+// release returns once the instance of s, if any, can no longer run the program.
 func (c *Controller) release(ctx context.Context, s *state) error {
 	if s == nil {
 		return nil
@@ -198,5 +205,5 @@ func (c *Controller) forget(ctx context.Context, s *state) error {
 	if err := c.deleteAll(ctx, s.Launch.Boot.Prefix); err != nil {
 		return err
 	}
-	return c.site.Bucket.Delete(ctx, c.stateKey())
+	return c.site.Bucket.Delete(ctx, c.prefix+s.record)
 }

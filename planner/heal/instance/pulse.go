@@ -1,6 +1,7 @@
 package instance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,10 @@ import (
 const pollsPerGet = 5
 
 // A lostError says why an instance can no longer be used.
-type lostError struct{ why string }
+type lostError struct {
+	why    string
+	notice bool // the instance still works
+}
 
 func (e lostError) Error() string { return e.why }
 
@@ -28,6 +32,9 @@ type pulse struct {
 	asked    time.Time // when the provider was last asked
 	host     string
 	end      error
+	// leaveBy is when to stop waiting for a spare. It is zero until there is a notice.
+	leaveBy    time.Time
+	spareTried time.Time
 }
 
 // sound returns the agent's status, with a lostError if the instance is gone or going.
@@ -51,10 +58,10 @@ func (c *Controller) sound(ctx context.Context, s *state) (wire.Status, error) {
 		// A provider that does not answer changes nothing: the heartbeat decides.
 		switch instance, err := c.site.Provider.Get(ctx, s.Instance); {
 		case errors.Is(err, drivers.ErrNotFound) && (silent || s.Ready && now.Sub(p.heard) > 2*s.Control.Heartbeat):
-			p.end = lostError{"the provider no longer knows instance " + s.Instance}
+			p.end = lostError{why: "the provider no longer knows instance " + s.Instance}
 		case err != nil:
 		case instance.State == drivers.StateEnded:
-			p.end = lostError{fmt.Sprintf("instance %s has ended (%s)", s.Instance, instance.End)}
+			p.end = lostError{why: fmt.Sprintf("instance %s has ended (%s)", s.Instance, instance.End)}
 		case len(instance.Addresses) > 0:
 			p.host = instance.Addresses[0]
 		}
@@ -63,11 +70,12 @@ func (c *Controller) sound(ctx context.Context, s *state) (wire.Status, error) {
 	case p.end != nil:
 		err = p.end
 	case status.Exited:
-		err = lostError{"the agent of instance " + s.Instance + " has left"}
+		err = lostError{why: "the agent of instance " + s.Instance + " has left"}
 	case silent && status.Beat > 0:
-		err = lostError{fmt.Sprintf("instance %s has been silent for %s", s.Instance, c.opts.Silence)}
+		err = lostError{why: fmt.Sprintf("instance %s has been silent for %s", s.Instance, c.opts.Silence)}
 	case status.Notice:
-		err = lostError{"instance " + s.Instance + " is about to be revoked"}
+		err = lostError{why: "instance " + s.Instance + " is about to be revoked", notice: true}
+		p.leaveBy = cmp.Or(p.leaveBy, now.Add(c.patience(s)))
 	}
 	if err != nil {
 		c.shunned = s.Launch.Market

@@ -60,12 +60,15 @@ func runEnded(s *state, status wire.Status) error {
 }
 
 // await polls the agent until done returns nil, or the instance is lost.
+// A notice is no loss to a program that is being stopped anyway.
 func (c *Controller) await(ctx context.Context, s *state, done func(wire.Status) error) error {
 	return probe.Await(ctx, c.opts.Poll, func() error {
 		status, err := c.sound(ctx, s)
-		if errors.As(err, new(lostError)) {
+		switch lost, isLost := errors.AsType[lostError](err); {
+		case lost.notice && s.Control.Attempts[0].Stop != "":
+		case isLost:
 			return backoff.Permanent(err)
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		return done(status)

@@ -123,6 +123,10 @@ func (s *Server) plan(r *http.Request) (*planner.Plan, error) {
 	if err := s.update(r, func(_ string, found model) error { m = found; return nil }); err != nil {
 		return nil, err
 	}
+	if err := s.searches.Acquire(r.Context(), 1); err != nil {
+		return nil, refuse(http.StatusServiceUnavailable, err)
+	}
+	defer s.searches.Release(1)
 	plan, err := s.opts.Planner.Plan(r.Context(), m.topology, m.Current, m.Target)
 	if errors.Is(err, planner.ErrUnreachable) || errors.Is(err, planner.ErrBudget) {
 		err = refuse(http.StatusUnprocessableEntity, err)

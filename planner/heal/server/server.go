@@ -17,9 +17,12 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/tenure/tenure/internal/input"
 	"github.com/tenure/tenure/planner"
@@ -51,6 +54,8 @@ type Options struct {
 type Server struct {
 	opts   Options
 	routes *http.ServeMux
+	// searches bounds the memory that plans take at once.
+	searches *semaphore.Weighted
 
 	mu     sync.Mutex
 	models map[string]model
@@ -74,6 +79,7 @@ func New(opts Options) (*Server, error) {
 	opts.MaxBody, opts.MaxApps = cmp.Or(opts.MaxBody, 4<<20), cmp.Or(opts.MaxApps, 100)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	s := &Server{opts: opts, routes: http.NewServeMux(), models: map[string]model{}, runs: map[string]*run{}}
+	s.searches = semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))
 	s.lifetime, s.end = context.WithCancel(context.Background())
 	s.routeModels()
 	if opts.Orchestrator != nil {
