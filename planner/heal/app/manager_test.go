@@ -150,10 +150,10 @@ func TestRevocationsWithShortNoticesLeakNothing(t *testing.T) {
 	require.ErrorIs(t, deployment.Up(ctx), context.Canceled)
 	require.NoError(t, deployment.Close())
 	require.NoError(t, manager.Down(t.Context(), "shop"))
-	commands, _ := filepath.Glob("/proc/[0-9]*/environ")
+	commands, _ := filepath.Glob("/proc/[0-9]*/cmdline")
 	for _, path := range commands {
-		environment, _ := os.ReadFile(path)
-		assert.False(t, strings.Contains(string(environment), dir), "%s is of a leaked instance", path)
+		arguments, _ := os.ReadFile(path)
+		assert.False(t, strings.Contains(string(arguments), dir), "%s is of a leaked instance", path)
 	}
 }
 
