@@ -44,7 +44,6 @@ func (p *Provider) blueprint(ctx context.Context, spec drivers.LaunchSpec) (vm a
 	}
 	vm = armcompute.VirtualMachine{
 		Location: &p.scope.Region, Tags: tags,
-		// Even an idle VM needs it, to delete itself.
 		Identity: &armcompute.VirtualMachineIdentity{
 			Type:                   new(armcompute.ResourceIdentityTypeUserAssigned),
 			UserAssignedIdentities: map[string]*armcompute.UserAssignedIdentitiesValue{p.opts.Identity: {}},

@@ -109,18 +109,15 @@ func (p *Provider) blueprint(ctx context.Context, spec drivers.LaunchSpec) (*com
 	if spec.Resources.Disk > 0 || p.opts.Image == "" { // a user's image may be of any size
 		disk.DiskSizeGb = new(cloud.DiskGiB(imageGiB, spec.Resources))
 	}
-	vm := &computepb.Instance{
+	return &computepb.Instance{
 		Name: &spec.ID, Labels: labels,
 		MachineType:       new("zones/" + spec.Market.Zone + "/machineTypes/" + spec.Market.Type),
 		Disks:             []*computepb.AttachedDisk{{Boot: new(true), AutoDelete: new(true), InitializeParams: disk}},
 		NetworkInterfaces: []*computepb.NetworkInterface{p.networkInterface()},
 		Scheduling:        scheduling(spec, size.GPUs > 0),
 		Metadata:          &computepb.Metadata{Items: []*computepb.Items{{Key: new("startup-script"), Value: &script}}},
-	}
-	if spec.Boot.Bucket != "" {
-		vm.ServiceAccounts = []*computepb.ServiceAccount{{Email: &p.opts.ServiceAccount, Scopes: []string{"https://www.googleapis.com/auth/cloud-platform"}}}
-	}
-	return vm, nil
+		ServiceAccounts:   []*computepb.ServiceAccount{{Email: &p.opts.ServiceAccount, Scopes: []string{"https://www.googleapis.com/auth/cloud-platform"}}},
+	}, nil
 }
 
 func (p *Provider) image(arch string, need drivers.Resources) string {

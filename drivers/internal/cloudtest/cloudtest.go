@@ -139,13 +139,3 @@ func BadURLs(t *testing.T, messages map[string]string) {
 		require.ErrorContains(t, err, message)
 	}
 }
-
-// DummyAWSEnvironment keeps the default credential chain from finding anything real.
-func DummyAWSEnvironment(t *testing.T) {
-	for name, value := range map[string]string{
-		"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_SESSION_TOKEN": "", "AWS_EC2_METADATA_DISABLED": "true",
-		"AWS_PROFILE": "", "AWS_REGION": "", "AWS_DEFAULT_REGION": "", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
-	} {
-		t.Setenv(name, value)
-	}
-}

@@ -20,7 +20,7 @@ const (
 )
 
 // NewAzure starts Resource Manager for the subscription "sub" and the group
-// "jobs" in eastus, with the Retail Prices API at /prices.
+// "jobs" in eastus. Its audience is "manager", and the Retail Prices API is at /prices.
 func NewAzure(tb testing.TB, opts Options) *Cloud {
 	reads := rate.NewLimiter(25, 250)
 	c := start(tb, &Cloud{
@@ -209,6 +209,9 @@ func (c *Cloud) azureGet(r call) *Fault {
 }
 
 func (c *Cloud) azureDelete(r call) *Fault {
+	if audience, byGuest := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "+GuestToken+" for "); byGuest && audience != "manager" {
+		return refusal(http.StatusUnauthorized, "InvalidAuthenticationTokenAudience", audience)
+	}
 	if vm := c.azureNamed(r); vm != nil {
 		c.end(vm, Deleted)
 	}

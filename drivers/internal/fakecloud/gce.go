@@ -205,6 +205,9 @@ func (c *Cloud) gceDelete(r call) *Fault {
 	if vm == nil {
 		return refusal(http.StatusNotFound, "notFound", "no such instance")
 	}
+	if sent := r.Header.Get("Authorization"); sent != "" && sent != "Bearer "+GuestToken {
+		return refusal(http.StatusUnauthorized, "authError", "bad token")
+	}
 	c.end(vm, Deleted)
 	return writeJSON(r.w, http.StatusOK, gceOperation(vm, "delete", time.Now()))
 }
