@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/xml"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -35,7 +36,7 @@ func readDAX(text []byte) ([]record, error) {
 	d.decoder.CharsetReader = func(_ string, r io.Reader) (io.Reader, error) { return r, nil }
 	for {
 		token, err := d.decoder.Token()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return d.linked()
 		} else if err != nil {
 			return nil, err

@@ -30,6 +30,8 @@ type ResubmissionImpact struct {
 	MaxResubmissions int
 	// Exact measures each task's impact with a HEFT run of its own, in place of an estimate from two runs in all.
 	Exact bool
+	// Scheduler makes the schedule that replicas must not lengthen. Give the one that will place them. Nil means HEFT.
+	Scheduler Scheduler
 }
 
 func (r ResubmissionImpact) resubmissions() int {
@@ -126,16 +128,23 @@ func (r ResubmissionImpact) Replicas(ctx context.Context, g *Graph, p Platform) 
 	if err != nil {
 		return nil, err
 	}
-	replicas := m.grantReplicas(ctx, impacts, most)
-	return replicas, ctx.Err()
+	l := newLister(m, slices.Repeat([]int{1}, g.Len()))
+	order := m.byFalling(m.upwardRanks())
+	if r.Scheduler != nil && r.Scheduler != (HEFT{}) {
+		plain, err := m.askScheduler(ctx, r.Scheduler, nil)
+		if err != nil {
+			return nil, err
+		}
+		order, l.pins = m.arrangement(m.firstCopies(plain.Slots))
+	}
+	l.grantReplicas(ctx, order, impacts, most)
+	return l.replicas, ctx.Err()
 }
 
 // grantReplicas hands out second copies before any third.
-func (m *model) grantReplicas(ctx context.Context, impacts []float64, most int) []int {
-	replicas := slices.Repeat([]int{1}, m.Len())
-	l, order := newLister(m, replicas), m.byFalling(m.upwardRanks())
-	limit := l.place(order) + tolerance
-	candidates, trials := m.byFalling(impacts), min(maxTrials, maxTrialPlacements/max(m.Len(), 1))
+func (l *lister) grantReplicas(ctx context.Context, order []int, impacts []float64, most int) {
+	replicas, limit := l.replicas, l.place(order)+tolerance
+	candidates, trials := l.byFalling(impacts), min(maxTrials, maxTrialPlacements/max(l.Len(), 1))
 	for copies := 2; copies <= most; copies++ {
 		refusals := 0
 		for _, task := range candidates {
@@ -147,7 +156,7 @@ func (m *model) grantReplicas(ctx context.Context, impacts []float64, most int) 
 				continue
 			}
 			trials--
-			if replicas[task]++; l.place(order) <= limit && l.replicasBeatResubmission() {
+			if replicas[task]++; l.place(order) <= limit && l.slowReplicas() == 0 {
 				refusals = 0
 			} else {
 				replicas[task]--
@@ -155,16 +164,17 @@ func (m *model) grantReplicas(ctx context.Context, impacts []float64, most int) 
 			}
 		}
 	}
-	return replicas
 }
 
-// replicasBeatResubmission rests on a failure costing half a run on average. A
-// slower replica does harm, since a task is resubmitted only when all its copies have failed.
-func (l *lister) replicasBeatResubmission() bool {
-	return !slices.ContainsFunc(l.placed, func(p placement) bool {
-		first := l.first[p.task]
-		return p != first && p.end > first.end+(first.end-first.start)/2-tolerance
-	})
+// slowReplicas counts those that end later than a resubmission would, a failure
+// costing half a run on average. They do harm, since a task is resubmitted only when all its copies have failed.
+func (l *lister) slowReplicas() (n int) {
+	for _, p := range l.placed {
+		if first := l.first[p.task]; p != first && p.end > first.end+(first.end-first.start)/2-tolerance {
+			n++
+		}
+	}
+	return n
 }
 
 // Resubmit gives a task's last two resubmissions MaxReplicas copies. Few tasks

@@ -34,11 +34,12 @@ func TestExactImpactFollowsItsDefinition(t *testing.T) {
 func TestImpactReplicasCostNoTime(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		g, p, _ := drawProblem(t)
-		replicas, err := ResubmissionImpact{Exact: rapid.Bool().Draw(t, "exact")}.Replicas(t.Context(), g, p)
+		scheduler := rapid.SampledFrom([]Scheduler{HEFT{}, Refined{Effort: 2000}}).Draw(t, "scheduler")
+		replicas, err := ResubmissionImpact{Exact: rapid.Bool().Draw(t, "exact"), Scheduler: scheduler}.Replicas(t.Context(), g, p)
 		require.NoError(t, err)
-		plain, err := HEFT{}.Schedule(t.Context(), g, p, nil)
+		plain, err := scheduler.Schedule(t.Context(), g, p, nil)
 		require.NoError(t, err)
-		replicated, err := HEFT{}.Schedule(t.Context(), g, p, replicas)
+		replicated, err := scheduler.Schedule(t.Context(), g, p, replicas)
 		require.NoError(t, err)
 		require.LessOrEqual(t, float64(replicated.Makespan-plain.Makespan), tolerance)
 		require.LessOrEqual(t, slices.Max(append(replicas, 1)), min(3, len(p.Processors)))

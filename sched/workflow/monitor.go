@@ -17,10 +17,20 @@ const (
 type MonitorOptions struct {
 	// Deadline is the soft deadline, from the start of the run. With zero the run is never behind.
 	Deadline time.Duration
-	// Policy is ResubmissionImpact if nil.
+	// Policy is ResubmissionImpact for this Scheduler if nil.
 	Policy ReplicationPolicy
 	// Scheduler makes the first schedule, and is Refined if nil.
 	Scheduler Scheduler
+}
+
+func (o MonitorOptions) withDefaults(maxResubmissions int) MonitorOptions {
+	if o.Scheduler == nil {
+		o.Scheduler = Refined{}
+	}
+	if o.Policy == nil {
+		o.Policy = ResubmissionImpact{MaxResubmissions: maxResubmissions, Scheduler: o.Scheduler}
+	}
+	return o
 }
 
 // A Monitor keeps a run on course for a soft deadline. It holds the current
@@ -47,22 +57,18 @@ func NewMonitor(ctx context.Context, g *Graph, p Platform, opts MonitorOptions) 
 	if opts.Deadline < 0 {
 		return nil, invalid("the deadline is negative")
 	}
-	if opts.Policy == nil {
-		opts.Policy = ResubmissionImpact{}
-	}
-	if opts.Scheduler == nil {
-		opts.Scheduler = Refined{}
-	}
+	opts = opts.withDefaults(0)
 	monitor := &Monitor{model: m, policy: opts.Policy, deadline: float64(opts.Deadline)}
 	if monitor.replicas, err = m.askPolicy(ctx, opts.Policy); err != nil {
 		return nil, err
 	}
-	schedule, err := opts.Scheduler.Schedule(ctx, g, p, slices.Clone(monitor.replicas))
+	schedule, err := m.askScheduler(ctx, opts.Scheduler, slices.Clone(monitor.replicas))
 	if err != nil {
 		return nil, err
 	}
-	if err := schedule.Validate(g, p); err != nil {
-		return nil, err
+	if impact, ok := opts.Policy.(ResubmissionImpact); ok {
+		impact.Scheduler = nil // rescheduling must be quick, and checks the replicas itself
+		monitor.policy = impact
 	}
 	monitor.adopt(m.inRunningOrder(schedule), nil, 0)
 	return monitor, nil
@@ -93,17 +99,6 @@ func (m *model) inRunningOrder(s Schedule) Schedule {
 
 func (m *Monitor) adopt(s Schedule, running []Slot, now float64) {
 	m.schedule, m.plannedAt, m.first = s, now, m.model.firstCopies(slices.Concat(s.Slots, running))
-}
-
-// firstCopies gives, by task, the slot that ends first. A task without one is nowhere and never ends.
-func (m *model) firstCopies(slots []Slot) []placement {
-	first := slices.Repeat([]placement{{processor: nowhere, end: never}}, m.Len())
-	for _, slot := range slots {
-		if end := float64(slot.End); end < first[slot.Task].end {
-			first[slot.Task] = placement{slot.Task, slot.Processor, float64(slot.Start), end}
-		}
-	}
-	return first
 }
 
 // Schedule returns the current schedule.
@@ -146,8 +141,11 @@ func (m *Monitor) Reschedule(ctx context.Context, progress Progress) (Schedule, 
 			limit = min(limit, (chosen.makespan+m.deadline)/2)
 		}
 		replicated := newLister(rest, m.withResubmissions(replicas, progress))
-		if replicated.pins = chosen.pins; replicated.place(order) <= limit {
-			chosen = replicated
+		for _, replicated.pins = range [][]int{chosen.pins, nil} {
+			if replicated.place(order) <= limit && replicated.slowReplicas() <= chosen.slowReplicas() {
+				chosen = replicated
+				break
+			}
 		}
 	}
 	s, err := newSchedule(chosen.placed)
@@ -162,15 +160,7 @@ func (m *Monitor) Reschedule(ctx context.Context, progress Progress) (Schedule, 
 // bestArrangement tries the current schedule as it is, its order with free
 // choice of processors, and HEFT afresh. HEFT alone would throw away what a better scheduler had found.
 func (m *Monitor) bestArrangement(rest *model, replicas []int) (best *lister, bestOrder []int) {
-	priority, pins := make([]float64, rest.Len()), make([]int, rest.Len())
-	for task, first := range m.first {
-		priority[task], pins[task] = -first.start, first.processor
-		if first.processor != nowhere && rest.freeAt[first.processor] == never {
-			pins[task] = nowhere
-		}
-	}
-	rest.raiseParents(priority)
-	current := rest.byFalling(priority)
+	current, pins := rest.arrangement(m.first)
 	for _, try := range []struct{ order, pins []int }{{current, pins}, {current, nil}, {rest.byFalling(rest.upwardRanks()), nil}} {
 		l := newLister(rest, replicas)
 		l.pins = try.pins

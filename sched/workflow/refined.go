@@ -17,7 +17,8 @@ const (
 // for a shorter one, so its makespan is never longer, nor is the time that it
 // expects to lose on risky processors. The same input gives the same schedule.
 type Refined struct {
-	// Effort bounds the search, in placements of one task. Zero means a million.
+	// Effort bounds the search, in placements of one task. Zero means a
+	// million. With replicas there may be a second search.
 	Effort int
 	Seed   uint64
 }
@@ -34,19 +35,31 @@ func (r Refined) Schedule(ctx context.Context, g *Graph, p Platform, replicas []
 	if r.Effort < 0 {
 		return Schedule{}, invalid("the effort is negative")
 	}
-	s := newSearch(m, replicas, r.Seed)
-	passes := min(cmp.Or(r.Effort, defaultEffort)/max(len(s.best), 1), maxPassesPerTask*g.Len())
-	for bound := m.lowerBound(); s.passes < passes && s.shortest > bound*(1+1e-9); {
-		if err := ctx.Err(); err != nil {
-			return Schedule{}, err
-		}
+	effort := cmp.Or(r.Effort, defaultEffort)
+	s := newSearch(m, nil, r.Seed)
+	s.run(ctx, effort, m.lowerBound())
+	if slices.ContainsFunc(replicas, func(n int) bool { return n > 1 }) {
+		// Replicas that fit into the best plain schedule need no further search.
+		plain := s
+		s = newSearch(m, replicas, r.Seed)
+		s.tryOrder(m.arrangement(plain.bestFirst))
+		s.run(ctx, effort, plain.shortest)
+	}
+	if err := ctx.Err(); err != nil {
+		return Schedule{}, err
+	}
+	return newSchedule(s.best)
+}
+
+func (s *search) run(ctx context.Context, effort int, goal float64) {
+	passes := min(effort/max(len(s.best), 1), maxPassesPerTask*s.forward.Len())
+	for s.passes < passes && s.shortest > goal+tolerance && ctx.Err() == nil {
 		if s.passes < passes/2 {
 			s.reorder()
 		} else {
 			s.reassign()
 		}
 	}
-	return newSchedule(s.best)
 }
 
 // A search looks for short schedules by two kinds of step: a new order of the
@@ -57,7 +70,9 @@ type search struct {
 	passes            int
 	ranks, priority   []float64
 	pins              []int
-	lossLimit         float64
+	// HEFT's schedule sets these, so that the search does not buy speed with safety.
+	lossLimit float64
+	slowLimit int
 
 	best      []placement
 	shortest  float64
@@ -69,10 +84,10 @@ func newSearch(m *model, replicas []int, seed uint64) *search {
 		forward: newLister(m, replicas), backward: newLister(m.reversed(), replicas),
 		rng: rand.New(rand.NewPCG(seed, 0)), ranks: m.upwardRanks(),
 		priority: make([]float64, m.Len()), pins: make([]int, m.Len()),
-		lossLimit: never, shortest: never,
+		lossLimit: never, slowLimit: math.MaxInt, shortest: never,
 	}
 	s.try(s.ranks, nil)
-	s.lossLimit = s.forward.totalLoss()
+	s.lossLimit, s.slowLimit = s.forward.totalLoss(), s.forward.slowReplicas()
 	return s
 }
 
@@ -95,12 +110,14 @@ func (l *lister) totalLoss() float64 {
 	return loss
 }
 
-// try makes one schedule and keeps it if it is no longer than the best; taking equals lets the search cross plateaus.
-func (s *search) try(priority []float64, pins []int) {
+func (s *search) try(priority []float64, pins []int) { s.tryOrder(s.forward.byFalling(priority), pins) }
+
+// tryOrder makes one schedule and keeps it if it is no longer than the best; taking equals lets the search cross plateaus.
+func (s *search) tryOrder(order, pins []int) {
 	l := s.forward
 	l.pins = pins
 	s.passes++
-	if l.place(l.byFalling(priority)) <= s.shortest && l.totalLoss() <= s.lossLimit {
+	if l.place(order) <= s.shortest && l.totalLoss() <= s.lossLimit && l.slowReplicas() <= s.slowLimit {
 		s.shortest, s.best, s.bestFirst = l.makespan, append(s.best[:0], l.placed...), append(s.bestFirst[:0], l.first...)
 	}
 }

@@ -91,8 +91,8 @@ func BenchmarkResultsImpactAgreement(b *testing.B) {
 			var err error
 			impacts[i], err = policy.Impacts(b.Context(), r.graph, platformOf(16))
 			require.NoError(b, err)
-			m, _ := newModel(r.graph, platformOf(16))
-			replicas[i] = m.grantReplicas(b.Context(), impacts[i], 3)
+			replicas[i], err = policy.Replicas(b.Context(), r.graph, platformOf(16))
+			require.NoError(b, err)
 		}
 		for task := range r.graph.Len() {
 			tasks++
@@ -146,8 +146,8 @@ func (proportional) Replicas(ctx context.Context, g *Graph, p Platform) ([]int, 
 }
 
 func BenchmarkResultsReplication(b *testing.B) {
-	policies := []ReplicationPolicy{ResubmitOnly{}, ReplicateAll{}, ResubmissionImpact{}, proportional{}}
 	for _, scheduler := range []Scheduler{HEFT{}, Refined{}} {
+		policies := []ReplicationPolicy{ResubmitOnly{}, ReplicateAll{}, ResubmissionImpact{Scheduler: scheduler}, proportional{}}
 		for _, rate := range []float64{0.02, 0.1, 0.25} {
 			b.Run(fmt.Sprintf("%T/%v", scheduler, rate), func(b *testing.B) {
 				sims := make([][]Simulation, len(policies))

@@ -79,3 +79,39 @@ func (m *model) copies(replicas []int, task int) int {
 	}
 	return min(replicas[task], m.usable)
 }
+
+// firstCopies gives, by task, the slot that ends first. A task without one is nowhere and never ends.
+func (m *model) firstCopies(slots []Slot) []placement {
+	first := slices.Repeat([]placement{{processor: nowhere, end: never}}, m.Len())
+	for _, slot := range slots {
+		if end := float64(slot.End); end < first[slot.Task].end {
+			first[slot.Task] = placement{slot.Task, slot.Processor, float64(slot.Start), end}
+		}
+	}
+	return first
+}
+
+// arrangement returns the order and pins with which a lister repeats a
+// schedule, except on processors that are down.
+func (m *model) arrangement(first []placement) (order, pins []int) {
+	priority, pins := make([]float64, m.Len()), make([]int, m.Len())
+	for task, p := range first {
+		priority[task], pins[task] = -p.start, p.processor
+		if p.end == p.start {
+			priority[task] += 0.5 // ahead of whatever starts at the same time
+		}
+		if p.processor != nowhere && m.freeAt != nil && m.freeAt[p.processor] == never {
+			pins[task] = nowhere
+		}
+	}
+	m.raiseParents(priority)
+	return m.byFalling(priority), pins
+}
+
+func (m *model) askScheduler(ctx context.Context, scheduler Scheduler, replicas []int) (Schedule, error) {
+	s, err := scheduler.Schedule(ctx, m.Graph, m.platform, replicas)
+	if err != nil {
+		return Schedule{}, err
+	}
+	return s, s.Validate(m.Graph, m.platform)
+}

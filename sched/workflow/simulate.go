@@ -20,7 +20,7 @@ var ErrUnreachable = errors.New("no deadline can be met with that probability")
 
 // SimulateOptions configures Simulate.
 type SimulateOptions struct {
-	// Policy is ResubmissionImpact with this MaxResubmissions if nil.
+	// Policy is ResubmissionImpact with this Scheduler and MaxResubmissions if nil.
 	Policy ReplicationPolicy
 	// Scheduler is Refined if nil.
 	Scheduler Scheduler
@@ -65,10 +65,8 @@ func Simulate(ctx context.Context, g *Graph, p Platform, failures Failures, opts
 		return Simulation{}, err
 	}
 	resubmissions := max(cmp.Or(opts.MaxResubmissions, defaultMaxResubmissions), 0)
-	if opts.Policy == nil {
-		opts.Policy = ResubmissionImpact{MaxResubmissions: opts.MaxResubmissions}
-	}
-	monitor, err := NewMonitor(ctx, g, p, MonitorOptions{Deadline: opts.Deadline, Policy: opts.Policy, Scheduler: opts.Scheduler})
+	planning := MonitorOptions{Deadline: opts.Deadline, Policy: opts.Policy, Scheduler: opts.Scheduler}
+	monitor, err := NewMonitor(ctx, g, p, planning.withDefaults(opts.MaxResubmissions))
 	if err != nil {
 		return Simulation{}, err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -192,7 +193,7 @@ func sorted(ids []int) []int { return slices.Compact(slices.Sorted(slices.Values
 func (b *builder) taskEnded(e *event) error {
 	stage := b.stage(e.StageID)
 	stage.Skipped = false
-	if e.EndReason.Reason != "Success" {
+	if !strings.EqualFold(strings.TrimSpace(e.EndReason.Reason), "Success") {
 		stage.FailedTasks++
 		return nil
 	}

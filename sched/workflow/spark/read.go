@@ -93,7 +93,7 @@ func rollingParts(dir string) ([]part, error) {
 		}
 	}
 	if parts == nil {
-		return nil, fmt.Errorf("%s: %w: a rolling log's folder holds files named events_N_...", dir, ErrInvalid)
+		return nil, fmt.Errorf("%s: %w: a rolling log's folder holds files named events_N_APP", dir, ErrInvalid)
 	}
 	parts = slices.DeleteFunc(parts, func(p part) bool { return compacted.compact && p.number <= compacted.number && p != compacted })
 	slices.SortFunc(parts, func(a, b part) int { return cmp.Compare(a.number, b.number) })
@@ -112,6 +112,7 @@ func (b *builder) read(r io.Reader, where string) error {
 		return err
 	}
 	lines := bufio.NewScanner(text)
+	lines.Split(splitLines())
 	lines.Buffer(make([]byte, 256<<10), maxLineBytes)
 	n := 0
 	for lines.Scan() {
@@ -142,6 +143,20 @@ func (b *builder) read(r io.Reader, where string) error {
 		return fmt.Errorf("line %d: %w", n+1, err)
 	}
 	return nil
+}
+
+// splitLines remembers how far it has searched. bufio.ScanLines starts over
+// after each small read, which is quadratic in the length of a line.
+func splitLines() bufio.SplitFunc {
+	searched := 0
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
+	}
 }
 
 func (b *builder) takeLine(line []byte) error {

@@ -44,11 +44,11 @@ func planCommand() *cobra.Command {
 			if err := chart.CheckPath(plotPath); err != nil {
 				return cli.BadInput(err)
 			}
-			policy, err := s.policy(replication)
+			p, err := s.load(args[0])
 			if err != nil {
 				return cli.BadInput(err)
 			}
-			p, err := s.load(args[0])
+			policy, err := s.policy(replication, p.scheduler)
 			if err != nil {
 				return cli.BadInput(err)
 			}

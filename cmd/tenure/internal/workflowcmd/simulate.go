@@ -82,7 +82,7 @@ func simulateCommand() *cobra.Command {
 func (s *simulator) compare(ctx context.Context, p problem, failures workflow.Failures) (simulateReport, error) {
 	report := simulateReport{Tasks: p.graph.Len(), Runs: s.runs, Probability: s.probability, Policies: map[string]policyReport{}}
 	for _, name := range s.policies {
-		policy, err := s.policy(name)
+		policy, err := s.policy(name, p.scheduler)
 		if err != nil {
 			return report, cli.BadInput(err)
 		}

@@ -130,14 +130,14 @@ func readJob(path string) (*workflow.Graph, error) {
 
 const policyNames = "resubmit-only, replicate-all or impact"
 
-func (s *setup) policy(name string) (workflow.ReplicationPolicy, error) {
+func (s *setup) policy(name string, scheduler workflow.Scheduler) (workflow.ReplicationPolicy, error) {
 	switch strings.ToLower(name) {
 	case "resubmit-only":
 		return workflow.ResubmitOnly{}, nil
 	case "replicate-all":
 		return workflow.ReplicateAll{MaxReplicas: s.repmax}, nil
 	case "impact":
-		return workflow.ResubmissionImpact{MaxReplicas: s.repmax, MaxResubmissions: s.resubmissions(), Exact: s.exactImpact}, nil
+		return workflow.ResubmissionImpact{MaxReplicas: s.repmax, MaxResubmissions: s.resubmissions(), Exact: s.exactImpact, Scheduler: scheduler}, nil
 	}
 	return nil, fmt.Errorf("--replication must be %s, not %q", policyNames, name)
 }
