@@ -15,7 +15,8 @@ func (c *choice) consider(h *host, offer Offer) {
 func (p *Pool) hostAt(k key) *host { return &p.hosts[k.tie&^asleep] }
 
 func (p *Pool) choose(vm *VM) (*host, Offer, error) {
-	best := p.bestWhole(vm, true)
+	var best choice
+	p.considerWhole(&best, vm, true)
 	if best.host == nil {
 		best = p.bestReduced(vm)
 	}
@@ -28,16 +29,14 @@ func (p *Pool) choose(vm *VM) (*host, Offer, error) {
 	return best.host, best.offer, nil
 }
 
-// bestWhole finds the best host for vm with no CPU cut.
-func (p *Pool) bestWhole(vm *VM, mayWake bool) choice {
-	var best choice
+// considerWhole looks for a better host for vm with no CPU cut.
+func (p *Pool) considerWhole(best *choice, vm *VM, mayWake bool) {
 	for _, g := range p.groups {
 		if best.host != nil && g.class.wattsPerCPU > best.offer.WattsPerCPU {
 			break
 		}
-		p.considerGroup(&best, g, vm, mayWake)
+		p.considerGroup(best, g, vm, mayWake)
 	}
-	return best
 }
 
 // considerGroup goes from the fullest host with room to emptier ones, until an

@@ -27,13 +27,25 @@ type proposal struct {
 	savingWh float64
 }
 
-// consolidate makes the migrations that are expected to save the most energy each.
-func (p *Pool) consolidate(now time.Time, budget int) []Action {
+// A consolidation is one round of migration among pools, which the caller has locked.
+type consolidation struct {
+	now       time.Time
+	pools     []*Pool
+	lifetimes *lifetimes
+	// crossed is told of each VM that changes pool.
+	crossed func(id string, from, to *Pool)
+}
+
+// run makes the migrations that are expected to save the most energy each.
+func (c *consolidation) run(budget int) []Action {
 	if budget <= 0 {
 		return nil
 	}
-	p.lifetimes.refit(now, p.guests)
-	proposals := p.proposals(now, budget)
+	c.lifetimes.refit(c.now, c.pools)
+	var proposals []proposal
+	for _, p := range c.pools {
+		proposals = append(proposals, c.proposals(p, budget)...)
+	}
 	slices.SortStableFunc(proposals, func(a, b proposal) int { return cmp.Compare(b.savingWh, a.savingWh) })
 	var actions []Action
 	moved := map[*guest]bool{}
@@ -42,24 +54,28 @@ func (p *Pool) consolidate(now time.Time, budget int) []Action {
 			continue
 		}
 		// Earlier moves have changed the hosts, so the plan is weighed again.
-		targets, savingWh := p.weigh(now, plan)
+		targets, savingWh := c.weigh(plan)
 		if savingWh < minSavingWh(budget) {
 			continue
 		}
 		for i, g := range plan.guests {
-			actions, moved[g] = p.migrate(actions, now, g, targets[i]), true
+			actions, moved[g] = c.migrate(actions, g, targets[i]), true
 		}
 		budget -= len(plan.guests)
 	}
 	return actions
 }
 
-func (p *Pool) proposals(now time.Time, budget int) []proposal {
+func (c *consolidation) proposals(p *Pool, budget int) []proposal {
 	var worthwhile []proposal
+	bestClass := math.Inf(1)
+	for _, other := range c.pools {
+		bestClass = min(bestClass, other.groups[0].class.wattsPerCPU)
+	}
 	propose := func(from *host, guests []*guest) {
 		for _, mayWake := range []bool{false, true} {
 			plan := proposal{from: from, guests: guests, mayWake: mayWake}
-			if _, plan.savingWh = p.weigh(now, plan); plan.savingWh >= minSavingWh(budget) {
+			if _, plan.savingWh = c.weigh(plan); plan.savingWh >= minSavingWh(budget) {
 				worthwhile = append(worthwhile, plan)
 			}
 		}
@@ -78,12 +94,12 @@ func (p *Pool) proposals(now time.Time, budget int) []proposal {
 		if len(guests) <= budget && watts*savingHorizon >= minSavingWh(budget)*float64(len(guests)) {
 			propose(h, guests)
 		}
-		if len(guests) == 1 || h.group == p.groups[0] {
+		if len(guests) == 1 || h.group.class.wattsPerCPU == bestClass {
 			continue
 		}
 		for i, g := range guests {
 			_, without := h.group.class.cheapest(h.used.MilliCPU - g.Needs.MilliCPU)
-			if (watts-without)*p.lifetimes.remaining(now, g) >= minSavingWh(budget) {
+			if (watts-without)*c.lifetimes.remaining(c.now, g) >= minSavingWh(budget) {
 				propose(h, guests[i:i+1])
 			}
 		}
@@ -93,14 +109,17 @@ func (p *Pool) proposals(now time.Time, budget int) []proposal {
 
 // weigh finds a host for each of a plan's guests and returns the expected saving
 // per migration, or 0 if one has nowhere to go. It leaves the books as they were.
-func (p *Pool) weigh(now time.Time, plan proposal) (targets []*host, savingWh float64) {
+func (c *consolidation) weigh(plan proposal) (targets []*host, savingWh float64) {
 	from := plan.from
 	from.unlist()
 	defer from.list()
 	// A host's idle draw goes on for as long as any of the guests stays, so it is counted apart.
 	load, longest, idleSaved := from.used.MilliCPU, 0.0, 0.0
 	for _, g := range plan.guests {
-		to := p.bestWhole(&g.VM, plan.mayWake)
+		var to choice
+		for _, p := range c.pools {
+			p.considerWhole(&to, &g.VM, plan.mayWake)
+		}
 		if to.host == nil || !plan.leadsDownhill(to.host) {
 			return nil, 0
 		}
@@ -111,8 +130,8 @@ func (p *Pool) weigh(now time.Time, plan proposal) (targets []*host, savingWh fl
 		_, before := from.group.class.cheapest(load)
 		load -= g.Needs.MilliCPU
 		_, after := from.group.class.cheapest(load)
-		hours := p.lifetimes.remaining(now, g)
-		savingWh += (before-after-to.offer.AddedWatts)*hours - p.opts.MigrationWhPerGiB*float64(g.Needs.Memory)/GiB
+		hours := c.lifetimes.remaining(c.now, g)
+		savingWh += (before-after-to.offer.AddedWatts)*hours - from.group.pool.opts.MigrationWhPerGiB*float64(g.Needs.Memory)/GiB
 		longest, targets = max(longest, hours), append(targets, to.host)
 		if len(targets) < len(plan.guests) {
 			defer to.host.reserve(*g)()
@@ -148,10 +167,16 @@ func (h *host) reserve(g guest) (undo func()) {
 }
 
 // migrate readies the target, moves g, and lets the source slow down or power off.
-func (p *Pool) migrate(actions []Action, now time.Time, g *guest, to *host) []Action {
+func (c *consolidation) migrate(actions []Action, g *guest, to *host) []Action {
 	from, stays := g.host, *g
+	source, target := from.group.pool, to.group.pool
 	from.guests[g.slot] = &stays // holds the room on the source until the move is done
-	actions = p.settle(actions, now, to, func() { to.admit(g) })
-	actions = p.act(actions, to, Action{Kind: Migrate, VM: g.ID, From: from.name})
-	return p.settle(actions, now, from, func() { from.evict(&stays) })
+	if source != target {
+		delete(source.guests, g.ID)
+		target.guests[g.ID], g.floor = g, target.leastNeeds(&g.VM).MilliCPU
+		c.crossed(g.ID, source, target)
+	}
+	actions = target.settle(actions, c.now, to, func() { to.admit(g) })
+	actions = target.act(actions, to, Action{Kind: Migrate, VM: g.ID, From: from.name})
+	return source.settle(actions, c.now, from, func() { from.evict(&stays) })
 }

@@ -4,16 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 )
-
-// maxSectorDepth bounds the parts of a Host's Sector path.
-const maxSectorDepth = 32
 
 // A Sector is a Placer that a Global scheduler can delegate to: a Pool, another
 // Global, or a client for one that runs elsewhere.
@@ -34,13 +29,20 @@ type Global struct {
 	summaries []Summary
 	// owners holds each VM's sector, or inFlight while a call works on it.
 	owners map[string]int
-	// turn is the sector that Maintain starts with.
+	// gate is held for reading by calls about one VM, and for writing while VMs may change sector.
+	gate sync.RWMutex
+	// leaves are the sectors at any depth that are not a Global, and nested those that are.
+	leaves    []leaf
+	nested    []*Global
+	lifetimes lifetimes
+	// turn is the leaf that Maintain starts with.
 	turn int
 }
 
 const inFlight = -1
 
-// NewGlobal returns a scheduler over sectors.
+// NewGlobal returns a scheduler over distinct, empty sectors. From then on they
+// take VMs only through it.
 func NewGlobal(sectors ...Sector) (*Global, error) {
 	if len(sectors) == 0 || slices.Contains(sectors, nil) {
 		return nil, fmt.Errorf("%w: a global scheduler needs sectors", ErrInvalid)
@@ -48,43 +50,9 @@ func NewGlobal(sectors ...Sector) (*Global, error) {
 	g := &Global{sectors: slices.Clone(sectors), summaries: make([]Summary, len(sectors)), owners: map[string]int{}}
 	for i := range sectors {
 		g.refresh(i)
+		g.addLeaves(i)
 	}
 	return g, nil
-}
-
-// NewSectors builds the tree that the hosts' Sector paths describe, with a Pool for each path.
-func NewSectors(hosts []Host, opts Options) (*Global, error) {
-	if err := checkHosts(hosts); err != nil {
-		return nil, err
-	}
-	return newSubtree(slices.Clone(hosts), opts, 0)
-}
-
-func newSubtree(hosts []Host, opts Options, depth int) (*Global, error) {
-	if depth > maxSectorDepth {
-		return nil, fmt.Errorf("%w: sectors nest more than %d deep", ErrInvalid, maxSectorDepth)
-	}
-	parts := map[string][]Host{}
-	for _, h := range hosts {
-		var name string
-		name, h.Sector, _ = strings.Cut(h.Sector, "/")
-		parts[name] = append(parts[name], h)
-	}
-	var sectors []Sector
-	for _, name := range slices.Sorted(maps.Keys(parts)) {
-		var sector Sector
-		var err error
-		if slices.ContainsFunc(parts[name], func(h Host) bool { return h.Sector != "" }) {
-			sector, err = newSubtree(parts[name], opts, depth+1)
-		} else {
-			sector, err = NewPool(parts[name], opts)
-		}
-		if err != nil {
-			return nil, err
-		}
-		sectors = append(sectors, sector)
-	}
-	return NewGlobal(sectors...)
 }
 
 func (g *Global) refresh(sector int) {
@@ -169,6 +137,8 @@ func (g *Global) Place(now time.Time, vm VM) (Placement, error) {
 	if err := vm.check(); err != nil {
 		return Placement{}, err
 	}
+	g.gate.RLock()
+	defer g.gate.RUnlock()
 	if !g.claim(vm.ID) {
 		return Placement{}, fmt.Errorf("VM %q is %w", vm.ID, ErrPlaced)
 	}
@@ -217,6 +187,8 @@ func (g *Global) setOwner(id string, sector int, placed bool) {
 
 // Release passes the call to the sector that holds the VM.
 func (g *Global) Release(now time.Time, id string) ([]Action, error) {
+	g.gate.RLock()
+	defer g.gate.RUnlock()
 	g.mu.Lock()
 	sector, known := g.owners[id]
 	if known {
@@ -230,26 +202,4 @@ func (g *Global) Release(now time.Time, id string) ([]Action, error) {
 	g.refresh(sector)
 	g.setOwner(id, sector, err != nil && !errors.Is(err, ErrNotPlaced))
 	return actions, err
-}
-
-// Maintain maintains the sectors that are Maintainers, which take turns at
-// having first call on the budget, and refreshes all summaries. No VM leaves its sector.
-func (g *Global) Maintain(now time.Time, migrations int) []Action {
-	g.mu.Lock()
-	first := g.turn
-	g.turn = (g.turn + 1) % len(g.sectors)
-	g.mu.Unlock()
-	var actions []Action
-	for i := range g.sectors {
-		sector := (first + i) % len(g.sectors)
-		if m, ok := g.sectors[sector].(Maintainer); ok {
-			for _, action := range m.Maintain(now, migrations) {
-				if actions = append(actions, action); action.Kind == Migrate {
-					migrations--
-				}
-			}
-		}
-		g.refresh(sector)
-	}
-	return actions
 }

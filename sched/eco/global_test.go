@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -63,6 +64,34 @@ func TestStaleSummaryDoesNotReject(t *testing.T) {
 	g := must(eco.NewGlobal(sector))
 	must(sector.Release(start, "behind its back"))
 	require.Equal(t, "h0", must(g.Place(start, vm("v", 16))).Host)
+}
+
+func TestMigrationCrossesSectorsUnlessIsolated(t *testing.T) {
+	for isolated, want := range map[bool][]string{false: {"power-on a", "migrate a v", "power-off b"}, true: nil} {
+		g := must(eco.NewSectors([]eco.Host{{"a", efficient, "x/1"}, {"b", wasteful, "y/1"}}, eco.Options{Isolated: isolated}))
+		empty := g.Summary()
+		must(g.Adopt(start, vm("v", 4), "b"))
+		_, err := g.Adopt(start, vm("v", 4), "a")
+		require.ErrorIs(t, err, eco.ErrPlaced)
+		require.Equal(t, want, brief(g.Maintain(start.Add(time.Hour), 5)))
+		require.Len(t, must(g.Release(start, "v")), 1)
+		require.Equal(t, empty, g.Summary())
+	}
+}
+
+func TestReleaseFindsAVMThatMigratesMeanwhile(t *testing.T) {
+	g := must(eco.NewSectors([]eco.Host{{"a", efficient, "x/1"}, {"b", wasteful, "y/1"}}, eco.Options{}))
+	for range 300 {
+		must(g.Adopt(start, vm("v", 4), "b"))
+		var maintaining sync.WaitGroup
+		maintaining.Go(func() { g.Maintain(start, 1e9) })
+		runtime.Gosched()
+		must(g.Release(start, "v"))
+		maintaining.Wait()
+	}
+	for _, level := range g.Summary().Levels {
+		require.Zero(t, level.Running)
+	}
 }
 
 func TestConcurrentCallsNeverOverbook(t *testing.T) {

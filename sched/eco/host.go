@@ -7,6 +7,7 @@ const asleep = 1 << 40
 
 // A group is a pool's hosts of one class.
 type group struct {
+	pool  *Pool
 	class *Class
 	index index
 	// hosts and running count machines; freeCPU and freeRunningCPU sum what they have left.

@@ -34,11 +34,20 @@ func binHours(bin float64) float64 { return (math.Exp2(bin/2) - 1) / 60 }
 // A tally counts VMs by age: those that ended at it, and those that are running.
 type tally struct{ ended, running [ageBins]float64 }
 
-// lifetimes learns how long the VMs of each shape stay. It holds only counts, so it does not grow with time.
+// tallies hold only counts, so they do not grow with time.
+type tallies map[shape]*tally
+
+func (t tallies) of(s shape) *tally {
+	if t[s] == nil {
+		t[s] = new(tally)
+	}
+	return t[s]
+}
+
+// lifetimes say how long the VMs of each shape stay.
 type lifetimes struct {
-	tallies map[shape]*tally
-	fitted  time.Time
-	curves  map[shape]*survival.Curve
+	fitted time.Time
+	curves map[shape]*survival.Curve
 	// hoursLeft caches what the curves say.
 	hoursLeft map[shapeAge]float64
 }
@@ -48,34 +57,26 @@ type shapeAge struct {
 	bin   int
 }
 
-func (l *lifetimes) tally(needs Resources) *tally {
-	t := l.tallies[shapeOf(needs)]
-	if t == nil {
-		if l.tallies == nil {
-			l.tallies = map[shape]*tally{}
-		}
-		t = new(tally)
-		l.tallies[shapeOf(needs)] = t
-	}
-	return t
-}
-
-func (l *lifetimes) ended(needs Resources, age time.Duration) { l.tally(needs).ended[ageBin(age)]++ }
-
 // refit estimates the curves from what is known at now: running VMs are censored at their age.
-func (l *lifetimes) refit(now time.Time, guests map[string]*guest) {
+func (l *lifetimes) refit(now time.Time, pools []*Pool) {
 	if l.curves != nil && now.Sub(l.fitted) < refitEvery {
 		return
 	}
-	for _, t := range l.tallies {
-		clear(t.running[:])
-	}
-	for _, g := range guests {
-		l.tally(g.Needs).running[ageBin(now.Sub(g.since))]++
+	byShape := tallies{}
+	for _, p := range pools {
+		for s, t := range p.history {
+			sum := byShape.of(s)
+			for bin, n := range t.ended {
+				sum.ended[bin] += n
+			}
+		}
+		for _, g := range p.guests {
+			byShape.of(shapeOf(g.Needs)).running[ageBin(now.Sub(g.since))]++
+		}
 	}
 	var all tally
 	total := 0.0
-	for _, t := range l.tallies {
+	for _, t := range byShape {
 		for bin := range ageBins {
 			all.ended[bin] += t.ended[bin]
 			all.running[bin] += t.running[bin]
@@ -83,7 +84,7 @@ func (l *lifetimes) refit(now time.Time, guests map[string]*guest) {
 		}
 	}
 	l.fitted, l.curves, l.hoursLeft = now, map[shape]*survival.Curve{}, map[shapeAge]float64{}
-	for s, t := range l.tallies {
+	for s, t := range byShape {
 		var sample survival.Sample
 		for bin := range ageBins {
 			hours := binHours(float64(bin) + 0.5)

@@ -19,6 +19,8 @@ type Options struct {
 	NeverReduce bool
 	// MigrationWhPerGiB is the energy of moving a VM, by its memory. A migration must be expected to repay it.
 	MigrationWhPerGiB float64
+	// Isolated keeps a Global scheduler from migrating VMs into or out of the pool.
+	Isolated bool
 }
 
 // A Pool is the local scheduler: it keeps the books of a set of hosts. Placing
@@ -30,6 +32,7 @@ type Pool struct {
 	byName    map[string]*host
 	groups    []*group // most efficient first
 	guests    map[string]*guest
+	history   tallies
 	lifetimes lifetimes
 	sequence  uint64
 	// departed are guests to reuse, since collecting garbage slows with the size of the fleet.
@@ -44,12 +47,12 @@ func NewPool(hosts []Host, opts Options) (*Pool, error) {
 	if opts.IdleTimeout < 0 || !(opts.MigrationWhPerGiB >= 0) {
 		return nil, fmt.Errorf("%w: negative option", ErrInvalid)
 	}
-	p := &Pool{opts: opts, hosts: make([]host, len(hosts)), byName: make(map[string]*host, len(hosts)), guests: map[string]*guest{}}
+	p := &Pool{opts: opts, hosts: make([]host, len(hosts)), byName: make(map[string]*host, len(hosts)), guests: map[string]*guest{}, history: tallies{}}
 	groups := map[*Class]*group{}
 	for i, given := range hosts {
 		g := groups[given.Class]
 		if g == nil {
-			g = &group{class: given.Class}
+			g = &group{pool: p, class: given.Class}
 			if opts.TopFrequency {
 				g.class, _ = NewClass(g.class.name, g.class.capacity, g.class.states[0]) // part of a valid class
 			}
@@ -153,7 +156,7 @@ func (p *Pool) Release(now time.Time, id string) ([]Action, error) {
 	}
 	delete(p.guests, id)
 	p.departed = append(p.departed, g)
-	p.lifetimes.ended(g.Needs, now.Sub(g.since))
+	p.history.of(shapeOf(g.Needs)).ended[ageBin(now.Sub(g.since))]++
 	return p.settle(nil, now, g.host, func() { g.host.evict(g) }), nil
 }
 
@@ -161,7 +164,7 @@ func (p *Pool) Release(now time.Time, id string) ([]Action, error) {
 func (p *Pool) Maintain(now time.Time, migrations int) []Action {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	actions := p.consolidate(now, migrations)
+	actions := (&consolidation{now: now, pools: []*Pool{p}, lifetimes: &p.lifetimes}).run(migrations)
 	for i := range p.hosts {
 		if h := &p.hosts[i]; p.idledOut(now, h) {
 			h.unlist()

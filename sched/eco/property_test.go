@@ -113,7 +113,7 @@ func TestNoCapacityOrFloorIsEverBroken(t *testing.T) {
 				Arrival: time.Duration(random.IntN(50)) * time.Hour, Lifetime: time.Duration(random.ExpFloat64() * float64(10*time.Hour)),
 			})
 		}
-		opts := eco.Options{IdleTimeout: time.Duration(random.IntN(2)) * time.Hour, TopFrequency: seed%7 == 0, NeverReduce: seed%5 == 0}
+		opts := eco.Options{IdleTimeout: time.Duration(random.IntN(2)) * time.Hour, TopFrequency: seed%7 == 0, NeverReduce: seed%5 == 0, Isolated: seed%3 == 0}
 		var placer eco.Placer = must(eco.NewPool(hosts, opts))
 		if seed%2 == 0 {
 			placer = must(eco.NewSectors(hosts, opts))

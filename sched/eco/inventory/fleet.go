@@ -10,6 +10,7 @@ import (
 	"io"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/tenure/tenure/internal/input"
 	"github.com/tenure/tenure/sched/eco"
@@ -63,6 +64,9 @@ func ReadFleet(r io.Reader, opts FleetOptions) ([]eco.Host, error) {
 	for t.Next() {
 		if t.String(name) == "" || len(t.String(name)) > maxName {
 			t.Failf("a class needs a name of 1 to %d bytes", maxName)
+		}
+		if strings.EqualFold(t.String(name), "total") {
+			t.Failf("a row of totals would count as hosts; remove it")
 		}
 		n := 1.0
 		if count.Exists() {

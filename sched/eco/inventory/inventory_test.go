@@ -72,6 +72,7 @@ func TestBadTablesNameTheLine(t *testing.T) {
 		fleetHeader:                               "no hosts",
 		fleetHeader + "a,1.5,8,8,1,2":             "line 2: count",
 		fleetHeader + "a,2000000,8,8,1,2":         "within 1000000 hosts",
+		fleetHeader + "Total,1,8,8,1,2":           "line 2: a row of totals",
 		fleetHeader + "a,1,0,8,1,2":               "line 2: CPU",
 		fleetHeader + "a,1,8,-8,1,2":              "line 2: memory",
 		fleetHeader + "\na,1,8,8,1,":              "line 3: no power figures",

@@ -22,6 +22,8 @@ func TestHuaweiTrace(t *testing.T) {
 		return must(replay.Run(t.Context(), must(eco.NewPool(hosts, opts)), hosts, requests, costs))
 	}
 	bound, flat := must(replay.LowerBound(hosts, requests)).KWh, run(hosts, eco.Options{}, replay.Options{})
+	budget := replay.Options{MigrationsPerDay: 200}
+	migrating := run(hosts, eco.Options{}, budget)
 
 	t.Run("agrees with a separate implementation", func(t *testing.T) {
 		require.InDelta(t, 2096, bound, 1)
@@ -29,7 +31,6 @@ func TestHuaweiTrace(t *testing.T) {
 		require.InEpsilon(t, 2796, must(replay.Run(t.Context(), pabfd, hosts, requests, replay.Options{})).KWh, 0.02)
 	})
 	t.Run("stays near the bound", func(t *testing.T) {
-		migrating := run(hosts, eco.Options{}, replay.Options{MigrationsPerDay: 200})
 		require.Less(t, flat.KWh/bound, 1.23)
 		require.Less(t, migrating.KWh/bound, 1.06)
 		require.LessOrEqual(t, migrating.Migrations, 3000)
@@ -39,8 +40,10 @@ func TestHuaweiTrace(t *testing.T) {
 		for i := range hosts {
 			hosts[i].Sector = strconv.Itoa(i%2) + "/" + strconv.Itoa(i%3)
 		}
-		sectors := must(eco.NewSectors(hosts, eco.Options{}))
-		require.Less(t, must(replay.Run(t.Context(), sectors, hosts, requests, replay.Options{})).KWh, 1.01*flat.KWh)
+		for opts, flatKWh := range map[replay.Options]float64{{}: flat.KWh, budget: migrating.KWh} {
+			sectors := must(eco.NewSectors(hosts, eco.Options{}))
+			require.Less(t, must(replay.Run(t.Context(), sectors, hosts, requests, opts)).KWh, 1.01*flatKWh)
+		}
 	})
 	t.Run("DVFS saves energy", func(t *testing.T) {
 		pstates := must(inventory.ReadPStatesFile(path("pstates.csv")))

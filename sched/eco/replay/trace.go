@@ -107,8 +107,8 @@ type clockReader struct {
 
 func (c *clockReader) read(column input.Column) time.Duration {
 	if !c.decided {
-		cell := c.table.String(column)
-		c.decided, c.dates = true, len(cell) > 1 && strings.ContainsAny(cell[1:], "-/: ")
+		_, notNumber := strconv.ParseFloat(c.table.String(column), 64)
+		c.decided, c.dates = true, notNumber != nil && strings.ContainsAny(c.table.String(column), "-/: ")
 	}
 	if c.dates {
 		return seconds(c.table, float64(c.table.Time(column).UnixMilli())/1000).Round(time.Millisecond)

@@ -12,7 +12,7 @@ import (
 )
 
 var spellings = []string{
-	"vmid,cpu,mem,at,lt\n1,1,1,60.0,1\n0,1.5,2,0.0,90.0\n",
+	"vmid,cpu,mem,at,lt\n1,1,1,600E-01,1\n0,1.5,2,0.0,90.0\n",
 	"name,cpu_milli,memory_mib,qos,creation_time,deletion_time\na,1500,2048,LS,0,90\nb,1000,1024,BE,60,61\n",
 	"\ufeffExport\r\nvCPU;Memory GB;Start;End\r\n1,5;2;2024-03-25 10:00:00;2024-03-25T10:01:30Z\r\n\r\n1;1;2024-03-25 10:01;2024-03-25 10:01:01\r\n",
 }
