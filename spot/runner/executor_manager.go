@@ -274,7 +274,9 @@ func (c *controller) terminate(in *instance) {
 		}
 		_ = link.DeleteAll(ctx, c.site.bucket, prefix) // at worst two small objects stay until gc
 		return func() error {
-			if in.End == "" {
+			if in.End == "" && !in.NoticeAt.IsZero() {
+				c.lost(in, drivers.Instance{End: drivers.EndTerminated}) // its tasks had only left ahead of the end
+			} else if in.End == "" {
 				c.instanceEnded(in, drivers.EndTerminated, c.now)
 			}
 			in.Phase = phaseGone
