@@ -54,3 +54,10 @@ type Forecast struct {
 	// Prior is true if those are too few, so that the forecast is mostly an assumption.
 	Prior bool
 }
+
+// Survival returns the probability of living for d more, as the policies read
+// it: on straight lines between the curve's steps.
+func (f Forecast) Survival(d time.Duration) float64 {
+	alive, _ := newOutlook(f).at(max(d, 0).Minutes())
+	return alive
+}

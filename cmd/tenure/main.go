@@ -11,12 +11,14 @@ import (
 	"github.com/tenure/tenure/cmd/tenure/internal/ecocmd"
 	"github.com/tenure/tenure/cmd/tenure/internal/healthcmd"
 	"github.com/tenure/tenure/cmd/tenure/internal/jobcmd"
+	"github.com/tenure/tenure/cmd/tenure/internal/spotcmd"
 	"github.com/tenure/tenure/cmd/tenure/internal/workflowcmd"
 )
 
 func main() {
 	os.Exit(cli.Main(slices.Concat(
 		jobcmd.Commands(),
+		spotcmd.Commands(),
 		workflowcmd.Commands(),
 		appcmd.Commands(),
 		healthcmd.Commands(),

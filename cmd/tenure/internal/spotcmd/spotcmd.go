@@ -1,0 +1,91 @@
+// Package spotcmd holds the commands that study spot markets' histories: forecast and backtest.
+package spotcmd
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tenure/tenure/cmd/tenure/internal/chart"
+	"github.com/tenure/tenure/cmd/tenure/internal/cli"
+	"github.com/tenure/tenure/internal/input"
+	"github.com/tenure/tenure/spot"
+	"github.com/tenure/tenure/spot/backtest"
+	"github.com/tenure/tenure/spot/trace"
+)
+
+// Commands returns forecast and backtest.
+func Commands() []*cobra.Command { return []*cobra.Command{forecastCommand(), backtestCommand()} }
+
+// traceFlags are the flags that both commands have.
+type traceFlags struct {
+	trace                   trace.Options
+	start, match, bid, plot string
+	model                   spot.ModelOptions
+	replay                  backtest.Replay
+}
+
+func (f *traceFlags) define(cmd *cobra.Command, every string) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.bid, "bid", "1.1x", "current, a multiple, mean-7d, median-7d, on-demand, a price, or none; for traces with prices")
+	flags.Float64Var(&f.model.Confidence, "confidence", 0.98, "probability of living for the safe time")
+	flags.StringVar(&f.match, "market", "", "use only the markets whose names contain this `text`")
+	flags.StringVar(&f.trace.Market.Zone, "zone", "", "zone of records that name none")
+	flags.StringVar(&f.trace.Market.Type, "type", "", "instance type of records that name none")
+	flags.StringVar(&f.start, "start", "", "`time` at which a trace without timestamps begins")
+	flags.StringVar(&f.plot, "plot", "", "draw the result in this .svg or .png `file`")
+	cli.DurationFlag(cmd, &f.replay.WarmUp, "warm-up", 0, "history to learn from before testing (default 14d of prices or 7d of availability, at most half)")
+	cli.DurationFlag(cmd, &f.replay.Every, "every", 0, every)
+}
+
+// read checks the flags, completes f.replay, and returns the histories in the files.
+func (f *traceFlags) read(paths []string) (_ []spot.History, err error) {
+	defer func() { err = cli.BadInput(err) }()
+	if err := chart.CheckPath(f.plot); err != nil {
+		return nil, err
+	}
+	if !(f.model.Confidence > 0 && f.model.Confidence < 1) {
+		return nil, fmt.Errorf("--confidence %v is not between 0 and 1", f.model.Confidence)
+	}
+	if f.replay.Bid, err = spot.ParseBid(f.bid); err != nil {
+		return nil, err
+	}
+	if f.start != "" {
+		if f.trace.Start, err = input.ParseTime(f.start); err != nil {
+			return nil, fmt.Errorf("--start: %w", err)
+		}
+	}
+	f.replay.NewEstimator = func() (spot.Estimator, error) { return spot.NewModel(f.model) }
+	histories, err := trace.ReadFiles(paths, f.trace)
+	if err != nil {
+		return nil, err
+	}
+	if len(histories) == 0 {
+		return nil, fmt.Errorf("there are no records in %s", strings.Join(paths, ", "))
+	}
+	first := histories[0].Market
+	histories = slices.DeleteFunc(histories, func(h spot.History) bool {
+		return !strings.Contains(strings.ToLower(h.Market.String()), strings.ToLower(f.match))
+	})
+	if len(histories) == 0 {
+		return nil, fmt.Errorf("no market's name contains %q; one is %q", f.match, first)
+	}
+	return histories, nil
+}
+
+// blame marks the errors of a replay that are the user's to fix.
+func blame(err error) error {
+	if errors.Is(err, spot.ErrInvalid) || errors.Is(err, spot.ErrDeadline) || errors.Is(err, backtest.ErrNoHistory) {
+		return cli.BadInput(err)
+	}
+	return err
+}
+
+func warnSkipped(cmd *cobra.Command, skipped []string) {
+	for _, reason := range skipped {
+		fmt.Fprintln(cmd.ErrOrStderr(), "skipped", reason)
+	}
+}
