@@ -84,7 +84,7 @@ func compose(nodes []Node) (*lts.System, error) {
 		sys.Nodes[n] = lts.Node{Name: node.Name, Machine: machines[n].Machine, Host: -1}
 		links += len(node.Requirements) + 1
 	}
-	sys.Links = make([]lts.Link, 0, links)
+	sys.Links, sys.Capabilities = make([]lts.Link, 0, links), make([]string, 0, links)
 	for n, node := range nodes {
 		for _, r := range node.Requirements {
 			if err := bind(sys, machines, n, r); err != nil {
@@ -113,7 +113,7 @@ func bind(sys *lts.System, machines []*compiled, n int, r Requirement) error {
 	}
 	dependent, provider := machines[n], machines[p]
 	link := lts.Link{
-		Dependent: n, Provider: p, Capability: r.Capability,
+		Dependent: n, Provider: p,
 		NeedStates: dependent.needStates[All] | dependent.needStates[r.Name],
 		NeedOps:    dependent.needOps[All] | dependent.needOps[r.Name],
 		Offered:    provider.Working,
@@ -124,9 +124,9 @@ func bind(sys *lts.System, machines []*compiled, n int, r Requirement) error {
 	if r.NoCascade {
 		link.Kind, link.NeedStates = lts.StartOnly, 0
 	}
-	sys.Links = append(sys.Links, link)
+	sys.Links, sys.Capabilities = append(sys.Links, link), append(sys.Capabilities, r.Capability)
 	if r.Host && node.Host < 0 {
-		node.Host = p
+		node.Host, sys.Capabilities = p, append(sys.Capabilities, "")
 		sys.Links = append(sys.Links, lts.Link{
 			Dependent: n, Provider: p, Kind: lts.Containment,
 			NeedStates: dependent.AllStates() &^ lts.Only(dependent.Initial),

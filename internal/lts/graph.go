@@ -16,7 +16,7 @@ func (s *System) Connect() {
 	}
 	for i := range s.Links {
 		l := &s.Links[i]
-		l.ID = i
+		l.ID = int32(i)
 		s.Nodes[l.Dependent].Needs = append(s.Nodes[l.Dependent].Needs, l)
 		s.Nodes[l.Provider].Users = append(s.Nodes[l.Provider].Users, l)
 	}

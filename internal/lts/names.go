@@ -118,8 +118,8 @@ func (s *System) Describe(l *Link) string {
 	switch {
 	case l.Kind == Containment:
 		return fmt.Sprintf("its host %q", provider)
-	case l.Capability != "":
-		return fmt.Sprintf("capability %s of %q", l.Capability, provider)
+	case s.Capabilities[l.ID] != "":
+		return fmt.Sprintf("capability %s of %q", s.Capabilities[l.ID], provider)
 	}
 	return fmt.Sprintf("%q", provider)
 }

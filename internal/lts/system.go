@@ -64,15 +64,13 @@ const (
 // Link ties a dependent to a provider. A hosted node has two links to its host:
 // its requirement, and a Containment that every state but the initial one needs and offers.
 type Link struct {
-	ID                  int
-	Dependent, Provider int
+	ID                  int32
 	Kind                Kind
+	Dependent, Provider int
 	// NeedStates and NeedOps belong to the dependent. NeedStates is empty for StartOnly.
 	NeedStates, NeedOps Set
 	// Offered holds the provider's states that satisfy the link.
 	Offered Set
-	// Capability is for messages.
-	Capability string
 }
 
 // Withdraws reports whether the provider stops satisfying the link by this change of state.
@@ -89,9 +87,11 @@ type Node struct {
 
 // System is a whole topology.
 type System struct {
-	Nodes  []Node
-	Links  []Link
-	ByName map[string]int
+	Nodes []Node
+	Links []Link
+	// Capabilities names what each link needs. Only messages read it, so it is kept out of the links, which planning passes over many times.
+	Capabilities []string
+	ByName       map[string]int
 	// Order lists providers before their dependents, as far as cycles allow, and hosts before their guests.
 	Order []int
 }

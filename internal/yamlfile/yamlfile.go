@@ -28,6 +28,8 @@ const (
 type Document struct {
 	// Root is nil for an empty file. A value that had aliases is shared, not copied.
 	Root *yaml.Node
+	// Values counts the keys and values, with aliases expanded.
+	Values int
 	// Duplicates lists the keys that repeat an earlier key of their mapping. Root has the last value.
 	Duplicates []Duplicate
 }
@@ -52,9 +54,11 @@ func Parse(data []byte) (*Document, error) {
 			return nil, fmt.Errorf("line %d: a second YAML document begins; keep one to a file", document.Line)
 		}
 		e.Root = document.Content[0]
-		if _, err := e.expand(&e.Root); err != nil {
+		size, err := e.expand(&e.Root)
+		if err != nil {
 			return nil, err
 		}
+		e.Values = size.values
 	}
 }
 

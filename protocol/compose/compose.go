@@ -7,7 +7,7 @@
 // "required: false", "x-cascade: false" or the condition service_completed_successfully.
 //
 // A file may be 4 MiB, hold 20,000 services, nest 100 deep, and expand through
-// aliases to a million values.
+// aliases to 250,000 values.
 package compose
 
 import (

@@ -159,10 +159,12 @@ func TestLenientReadsWhatCannotRun(t *testing.T) {
 
 func TestErrors(t *testing.T) {
 	for text, message := range map[string]string{
-		"web: {image: x}":                    "not a Compose file",
-		"services:\n a: {}\n a: {}":          `line 3: service "a" is declared twice`,
-		"services:\n a:\n  depends_on: b":    "line 3: services.a.depends_on must be a array",
-		"services:\n a:\n  extends: {a: 1}":  "extends",
+		"web: {image: x}":                   "not a Compose file",
+		"services:\n a: {}\n a: {}":         `line 3: service "a" is declared twice`,
+		"services:\n a:\n  depends_on: b":   "line 3: services.a.depends_on must be a array",
+		"services:\n a:\n  extends: {a: 1}": "extends",
+		"services: {}\nx-a: &a [" + strings.Repeat("0,", 600) + "]\nx-b: [" + strings.Repeat("*a,", 600) + "]": "250000 values",
+
 		"services: [a]":                      "services must be a mapping",
 		"services: {}\nx-a: &a [*a]":         "line 2: the alias *a",
 		strings.Repeat("services:\n", 1<<19): "input too large",

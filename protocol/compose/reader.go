@@ -18,8 +18,11 @@ import (
 	"github.com/tenure/tenure/internal/yamlfile"
 )
 
-// maxServices keeps reading to seconds: compose-go spends far more on a service than its text suggests.
-const maxServices = 20_000
+// These keep reading to seconds: compose-go spends far more on a value than the YAML parser does.
+const (
+	maxServices = 20_000
+	maxValues   = 250_000
+)
 
 // dependencyKeys are the keys of a service that bear on the topology.
 var dependencyKeys = []string{"depends_on", "links", "volumes_from", "network_mode", "ipc", "pid", "extends"}
@@ -72,8 +75,8 @@ func (r *reader) parse(source io.Reader) error {
 	if services == nil && yamlfile.Get(document.Root, "include") == nil {
 		return fmt.Errorf("%w: it has no services", ErrNotCompose)
 	}
-	if yamlfile.IsMapping(services) && len(services.Content)/2 > maxServices {
-		return fmt.Errorf("line %d: %w: the limit is %d services", services.Line, input.ErrTooLarge, maxServices)
+	if document.Values > maxValues || yamlfile.IsMapping(services) && len(services.Content)/2 > maxServices {
+		return fmt.Errorf("%w: the limits are %d services and, with aliases expanded, %d values", input.ErrTooLarge, maxServices, maxValues)
 	}
 	for _, d := range document.Duplicates {
 		if d.Mapping == services {
@@ -119,7 +122,7 @@ func (r *reader) load(root *yaml.Node) (project *types.Project, err error) {
 		o.SkipConsistencyCheck = true // it refuses cycles, and services without an image
 		o.SkipResolveLabels, o.SkipResolveEnvironment = true, true
 		o.ResolvePaths = r.dir != ""
-		o.MaxNodeVisits = 2 * yamlfile.MaxValues
+		o.MaxNodeVisits = 2 * maxValues
 		o.Interpolate.Substitute = r.variables.substitute
 		o.ResourceLoaders = []loader.ResourceLoader{gate{r.dir}}
 	})

@@ -181,7 +181,7 @@ func TestWarnings(t *testing.T) {
 		nodes + "  a: {type: T, type: U}": `line 4: the key "type" is repeated`,
 		nodes + "  a: {type: T, copy: b}": `line 4: node "a" is a copy of "b", which is not a node`,
 		nodes + "  a: {type: T, requirements: [host: b]}\n  b: {type: T, requirements: [host: a]}": `line 5: node "b" already has a host or would be hosted on itself`,
-		withPolicy("states: {s: , t: {requires: [conection]}}"):                                    `line 9: policy "p" requires "conection", which none`,
+		withPolicy("states: {s: , t: {requires: [dbs]}}"):                                          `line 9: policy "p" requires "dbs", which none`,
 	} {
 		template, err := read(text)
 		require.NoError(t, err, text)
