@@ -290,3 +290,17 @@ func TestBadURLs(t *testing.T) {
 		require.ErrorContains(t, err, cause, url)
 	}
 }
+
+// testdata/format1 holds an instance whose time ran out while nothing was running.
+func TestFormat1Opens(t *testing.T) {
+	dir, start := t.TempDir(), time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC)
+	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata/format1")))
+	provider, err := local.New(local.Options{Dir: dir, Start: start, Speed: 2})
+	require.NoError(t, err)
+	require.WithinDuration(t, start.Add(2*time.Since(start.AddDate(2, 0, 0))), provider.Now(), time.Hour)
+	instance, err := provider.Get(t.Context(), "old")
+	require.NoError(t, err)
+	require.Equal(t, drivers.EndRevoked, instance.End)
+	require.Equal(t, map[string]string{"job": "j"}, instance.Tags)
+	require.Equal(t, []time.Time{start.Add(2 * time.Hour), start.Add(4 * time.Hour)}, []time.Time{instance.LaunchedAt, instance.EndedAt})
+}

@@ -43,11 +43,19 @@ func (s *saver) run(taking, uploading context.Context) {
 			penalty = time.Second
 		case taking.Err() == nil:
 			s.warn("checkpoint failed: %v", err)
-			// Trying again at once would keep the program from working.
-			_ = sleep(taking, penalty)
+			s.holdOff(taking, penalty)
 			penalty = min(2*penalty, 5*time.Minute)
 		}
 	}
+}
+
+// holdOff lets the program work before a failed checkpoint is tried again,
+// unless its end is announced meanwhile.
+func (s *saver) holdOff(ctx context.Context, d time.Duration) {
+	before, _ := s.current()
+	ctx, cancel := s.until(ctx, func(o orders) bool { return o.machineState != before.machineState || o.Stop != before.Stop })
+	defer cancel()
+	_ = sleep(ctx, d)
 }
 
 // awaitDue reports false if no further checkpoint is to be taken.

@@ -19,6 +19,10 @@ import (
 // happens however the owner dies. It also keeps the group's ID from being reused.
 const watchdog = `trap '' HUP INT QUIT TERM USR1 USR2; echo; read -r _; "$@"; kill -s KILL 0`
 
+// spared, in a process's environment, exempts it from KillMarked: a watchdog
+// that has a cleanup command must live to run it.
+const spared = "TENURE_CLEANUP=1"
+
 // A Group is a process group that does not outlive this process.
 type Group struct {
 	leader *exec.Cmd
@@ -31,6 +35,9 @@ type Group struct {
 func NewGroup(cleanup ...string) (*Group, error) {
 	leader := exec.Command("/bin/sh", append([]string{"-c", watchdog, "tenure-watchdog"}, cleanup...)...)
 	leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if len(cleanup) > 0 {
+		leader.Env = append(os.Environ(), spared)
+	}
 	leash, err := leader.StdinPipe()
 	if err != nil {
 		return nil, err

@@ -171,18 +171,11 @@ func MachineMemory() int64 {
 // marker (NAME=VALUE) in its environment or is in the given session, and their
 // descendants. It returns when they are gone. Session 0 matches none.
 func KillMarked(marker string, session int) {
-	entry := []byte("\x00" + marker + "\x00")
-	marked := func(p process) bool {
-		if session != 0 && p.session == session {
-			return true
-		}
-		environment, _ := os.ReadFile("/proc/" + strconv.Itoa(p.pid) + "/environ")
-		return bytes.Contains(append([]byte{0}, environment...), entry)
-	}
+	marked := func(p process) bool { return session != 0 && p.session == session || p.hasVariable(marker) }
 	for start := time.Now(); time.Since(start) < settleLimit; time.Sleep(time.Millisecond) {
 		killed := false
 		for _, p := range family(marked) {
-			if p.pid != os.Getpid() && syscall.Kill(p.pid, syscall.SIGKILL) == nil {
+			if p.pid != os.Getpid() && !p.hasVariable(spared) && syscall.Kill(p.pid, syscall.SIGKILL) == nil {
 				killed = true
 			}
 		}
@@ -190,4 +183,9 @@ func KillMarked(marker string, session int) {
 			return
 		}
 	}
+}
+
+func (p process) hasVariable(entry string) bool {
+	environment, _ := os.ReadFile("/proc/" + strconv.Itoa(p.pid) + "/environ")
+	return strings.Contains("\x00"+string(environment), "\x00"+entry+"\x00")
 }

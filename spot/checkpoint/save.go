@@ -36,7 +36,8 @@ type SaveOptions struct {
 }
 
 var encoder = sync.OnceValues(func() (*zstd.Encoder, error) {
-	return zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<20), zstd.WithEncoderCRC(false))
+	return zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<20),
+		zstd.WithEncoderCRC(false), zstd.WithEncoderConcurrency(transfers))
 })
 
 var chunkBuffers = sync.Pool{New: func() any { return new([chunkSize]byte) }}
