@@ -11,6 +11,7 @@ import (
 	"github.com/tenure/tenure/cmd/tenure/internal/ecocmd"
 	"github.com/tenure/tenure/cmd/tenure/internal/healthcmd"
 	"github.com/tenure/tenure/cmd/tenure/internal/jobcmd"
+	"github.com/tenure/tenure/cmd/tenure/internal/pricescmd"
 	"github.com/tenure/tenure/cmd/tenure/internal/spotcmd"
 	"github.com/tenure/tenure/cmd/tenure/internal/workflowcmd"
 )
@@ -18,6 +19,7 @@ import (
 func main() {
 	os.Exit(cli.Main(slices.Concat(
 		jobcmd.Commands(),
+		pricescmd.Commands(),
 		spotcmd.Commands(),
 		workflowcmd.Commands(),
 		appcmd.Commands(),
