@@ -134,7 +134,7 @@ func newRig(t *testing.T, topology *protocol.Topology, opts heal.Options) *rig {
 	for name, f := range r.fakes {
 		controllers[name] = f
 	}
-	opts.Poll = 10 * time.Millisecond
+	opts.Poll = 100 * time.Millisecond
 	opts.OnEvent = func(e heal.Event) {
 		r.mu.Lock()
 		defer r.mu.Unlock()

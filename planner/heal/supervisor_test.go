@@ -87,7 +87,7 @@ func TestRecovery(t *testing.T) {
 		var before int
 		ws.with(func() { before = ws.prepared })
 		time.Sleep(time.Second)
-		ws.with(func() { assert.InDelta(t, 100, ws.prepared-before, 1) })
+		ws.with(func() { assert.InDelta(t, 10, ws.prepared-before, 1) })
 	})
 	bubble(t, "what runs is adopted", func(t *testing.T) {
 		r := newRig(t, softcare(t), heal.Options{})

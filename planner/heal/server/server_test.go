@@ -75,7 +75,7 @@ func TestModelManagerRoutes(t *testing.T) {
 		{"node": "web", "interface": "Lifecycle", "operation": "restart"}]}`, c.expect(200, "GET", "/mm/shop/plan", ""))
 
 	assert.Contains(t, c.expect(400, "PUT", "/mm/shop", `{"current": {"cache": "started"}}`), "no node")
-	c.expect(400, "PUT", "/mm/shop", `{"curent": {}}`)
+	c.expect(400, "PUT", "/mm/shop", `{"present": {}}`)
 	c.expect(200, "PUT", "/mm/shop/plan", `{"target": {"web": "started", "db": "stopped"}}`)
 	assert.Contains(t, c.expect(422, "GET", "/mm/shop/plan", ""), "unreachable")
 

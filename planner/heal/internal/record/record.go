@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"github.com/tenure/tenure/internal/format"
 )
@@ -44,17 +43,16 @@ func Load[T any](path string) (value T, found bool, err error) {
 	return value, err == nil, err
 }
 
-// Save replaces a file in one step. Only its owner can read it.
+// Save replaces a file, which has one writer, in one step. Only its owner can read it.
 func Save[T any](path string, value T) error {
 	data, err := json.MarshalIndent(value, "", "  ")
 	if err != nil {
 		return err
 	}
-	f, err := os.CreateTemp(filepath.Dir(path), ".saving-*")
+	f, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(f.Name())
 	_, err = f.Write(append(data, '\n'))
 	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
 		return err
