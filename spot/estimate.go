@@ -4,7 +4,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/tenure/tenure/cbr"
 	"github.com/tenure/tenure/spot/internal/timeline"
 )
 
@@ -61,7 +60,9 @@ func (m *Model) Forecast(q Query) Forecast {
 		f.BidPrice = bid
 	}
 	if base != nil {
-		e = m.fromLaunches(mm, base, stateAt(&mm.line, mm.line.Index(now), now, bid), now)
+		s := stateAt(&mm.line, mm.line.Index(now), min(now, mm.end()), bid) // time unobserved is not calm
+		s.hourOfWeek = hourOfWeek(now)
+		e = m.fromLaunches(mm, base, s, now)
 		e.addRate(mm.unexplainedRate(now, prior))
 		risk = m.calibrate(mm, base, now)
 	} else {
@@ -83,7 +84,7 @@ func (m *Model) Week(q Query) (safe [7][24]time.Duration) {
 	defer mm.mu.Unlock()
 	now, prior := timeline.At(q.Now), m.priorRate(mm)
 	base, _ := mm.casesFor(q, now, now)
-	for hour := range uint8(7 * 24) {
+	for hour := range uint8(hoursPerWeek) {
 		var e estimate
 		if base != nil {
 			var alike *evidence
@@ -148,64 +149,4 @@ func (mm *marketModel) casesFor(q Query, launched, now timeline.Instant) (*caseB
 		return base, bid
 	}
 	return nil, bid
-}
-
-// recency is the weight of a launch by its age in spacings. The last day
-// tells of the market's mood, and the weeks before of its habits.
-var recency = func() (weights [memory/caseSpacing + 1]float64) {
-	for i := range weights {
-		age := time.Duration(i) * caseSpacing
-		weights[i] = 0.6*cbr.Recency(age, day) + 0.4*cbr.Recency(age, 12*day)
-	}
-	return weights
-}()
-
-// tally returns the estimate from all the recent launches, and the evidence of
-// those that are like s, or that weigh favours if it is not nil. A launch that
-// had not died by now, or by the end of what is known, is censored there.
-func (b *caseBase) tally(s state, now, end timeline.Instant, prior float64, weigh weigher) (estimate, *evidence) {
-	var all, alike lifeTable
-	var drift, priced float64
-	launches := b.recent(now, memory)
-	e := estimate{cases: len(launches)}
-	for i := range launches {
-		l := &launches[i]
-		lived, died := min(l.death, now, end)-l.start, l.death <= now
-		bin, minutes := int(l.bin), float64(lived)*(1/float64(time.Minute))
-		if e.lived += minutes; died {
-			e.deaths++
-		} else {
-			bin = binOf(minutes)
-		}
-		weight := recency[(now-l.start)/caseSpacing]
-		all.add(bin, minutes, weight, died)
-		if weigh == nil {
-			weight *= s.likeness(l.state)
-		} else {
-			weight *= weigh(l.state, l.start)
-		}
-		alike.add(bin, minutes, weight, died)
-		e.weight += weight
-		if span := min(lived, driftSpan); died || span == driftSpan {
-			weight *= float64(span)
-			drift, priced = drift+weight*float64(l.drift), priced+weight
-		}
-	}
-	e.drift = drift / (priced + float64(driftSpan))
-	e.hazards = all.evidence(caseSpacing.Minutes()).shrink(constantHazards(prior), 1, smoothing)
-	return e, alike.evidence(caseSpacing.Minutes())
-}
-
-// fromLaunches shrinks the hazards of similar launches towards those of all launches.
-func (m *Model) fromLaunches(mm *marketModel, base *caseBase, s state, now timeline.Instant) estimate {
-	e, alike := base.tally(s, now, mm.end(), m.priorRate(mm), m.weigher(s, now))
-	// Where few cases are similar, go half by the rule that the longer a calm has lasted, the longer it will.
-	// The strength is small because the weights of similar cases are.
-	const calmRisk, calmOffset, pooledStrength = 2, 15, 0.1
-	calm := unscale(s.calm) * calmUnit.Minutes()
-	for i, pooled := range e.hazards {
-		e.hazards[i] = math.Sqrt(pooled * calmRisk / (calm + calmOffset + binEdges[i]))
-	}
-	e.hazards = alike.shrink(e.hazards, pooledStrength, smoothing)
-	return e
 }

@@ -149,5 +149,7 @@ func (m *Model) Seed(market Market, rate InterruptionRate) {
 	}
 	mm := m.lock(market)
 	defer mm.mu.Unlock()
-	mm.rate = rate
+	if rate != mm.rate {
+		mm.rate, mm.bases = rate, nil // calibration rests on the prior too
+	}
 }

@@ -83,15 +83,14 @@ func hourOfWeek(t timeline.Instant) uint8 {
 // A likeness is a local similarity by the difference of two attributes, taken as a signed byte.
 type likeness [256]float64
 
-func tabulate(local func(difference float64) float64) *likeness {
-	var l likeness
+func tabulate(local func(difference float64) float64) (l likeness) {
 	for i := range l {
 		l[i] = local(float64(int8(i)))
 	}
-	return &l
+	return l
 }
 
-func falling(width float64) *likeness {
+func falling(width float64) likeness {
 	return tabulate(func(d float64) float64 { return cbr.Polynomial(width, 2).Compare(0, d) })
 }
 
@@ -114,7 +113,12 @@ const hoursPerWeek = 7 * 24
 // likeInTime compares hours of the week by hour of the day and by day.
 func likeInTime(a, b uint8) float64 { return timeLikeness[hoursPerWeek+int(a)-int(b)] }
 
-func (s state) likeness(other state) float64 {
-	return likeInTime(s.hourOfWeek, other.hourOfWeek) * calmLikeness[s.calm-other.calm] * revocationLikeness[s.revocations-other.revocations] *
-		headroomLikeness[s.headroom-other.headroom] * bidLikeness[uint8(max(-128, min(127, s.bid-other.bid)))]
+func (s *state) likeInTheRest(other *state) float64 {
+	return likeInTime(s.hourOfWeek, other.hourOfWeek) * calmLikeness[s.calm-other.calm] *
+		revocationLikeness[s.revocations-other.revocations] * headroomLikeness[s.headroom-other.headroom]
+}
+
+// likeInBid wraps around where one bid is 600 times the other, which a market does not see.
+func (s *state) likeInBid(other *state) float64 {
+	return bidLikeness[uint8(s.bid-other.bid)]
 }

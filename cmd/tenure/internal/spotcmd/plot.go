@@ -24,7 +24,7 @@ func plotCurves(path string, rows []marketForecast) error {
 	if len(rows) > mostCurves {
 		return cli.BadInput(fmt.Errorf("a plot shows up to %d markets, and there are %d: choose some with --market", mostCurves, len(rows)))
 	}
-	p := chart.New("Survival of an instance, with 95% bands", "hours since launch", "probability of being alive")
+	p := chart.New("Survival of an instance, with approximate 95% bands", "hours since launch", "probability of being alive")
 	for i, row := range rows {
 		line := plotter.XYs{{X: 0, Y: 1}}
 		upper, lower := slices.Clone(line), slices.Clone(line)
@@ -35,6 +35,10 @@ func plotCurves(path string, rows []marketForecast) error {
 			}
 		}
 		slices.Reverse(lower)
+		// Survival never rises, so a later lower bound holds earlier too, where few deaths leave it loose.
+		for j := 1; j < len(lower); j++ {
+			lower[j].Y = max(lower[j].Y, lower[j-1].Y)
+		}
 		band, err := plotter.NewPolygon(append(upper, lower...))
 		if err != nil {
 			return err
