@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +18,9 @@ import (
 )
 
 var update = flag.Bool("update", false, "rewrite api.txt")
+
+// inventedName is what the compiler calls a result that the source leaves unnamed.
+var inventedName = regexp.MustCompile(`#rv\d+ `)
 
 // TestAPIIsRecorded makes each addition to the API, which is promised for good, show in a diff.
 func TestAPIIsRecorded(t *testing.T) {
@@ -34,7 +38,7 @@ func TestAPIIsRecorded(t *testing.T) {
 		pkg, err := compiled.Import(path)
 		require.NoError(t, err)
 		for _, feature := range features(pkg) {
-			fmt.Fprintf(&api, "%s: %s\n", strings.TrimPrefix(path, module+"/"), feature)
+			fmt.Fprintf(&api, "%s: %s\n", strings.TrimPrefix(path, module+"/"), inventedName.ReplaceAllString(feature, ""))
 		}
 	}
 	file := filepath.Join(root, "api.txt")

@@ -24,7 +24,7 @@ func (p *corePlanner) divideDeadline(ctx context.Context) error {
 	}
 	if p.fresh && schedule.Makespan > p.job.Deadline {
 		return fmt.Errorf("%w: deadline: %w: on %d on-demand instances the job takes %v, more than %v",
-			ErrInvalidJob, spot.ErrDeadline, min(p.job.Limits.parallel(), len(p.tasks)), schedule.Makespan, p.job.Deadline)
+			ErrInvalid, spot.ErrDeadline, min(p.job.Limits.parallel(), len(p.tasks)), schedule.Makespan, p.job.Deadline)
 	}
 	stretch := float64(p.job.Deadline) / float64(schedule.Makespan)
 	latestEnd := map[*task]time.Duration{}

@@ -83,10 +83,10 @@ func (c *controller) claimOutput(earlier *ledger) error {
 		entries, err := os.ReadDir(dir)
 		missing := errors.Is(err, fs.ErrNotExist)
 		if err != nil && !missing {
-			return fmt.Errorf("%w: output: %w", ErrInvalidJob, err)
+			return fmt.Errorf("%w: output: %w", ErrInvalid, err)
 		}
 		if len(entries) > 0 && !ours[t.Name] {
-			return fmt.Errorf("%w: output: %s holds files that this job did not put there; move them or choose another folder", ErrInvalidJob, dir)
+			return fmt.Errorf("%w: output: %s holds files that this job did not put there; move them or choose another folder", ErrInvalid, dir)
 		}
 		if t.Delivered && (missing || output != c.record.Output) {
 			t.Delivered = false

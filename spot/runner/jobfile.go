@@ -22,7 +22,7 @@ import (
 const maxJobFile = 2 << 20
 
 // ReadJob reads and validates a job written in YAML or JSON, of at most 2 MiB.
-// An unknown key is an error. Errors wrap ErrInvalidJob and name the line.
+// An unknown key is an error. Errors wrap ErrInvalid and name the line.
 func ReadJob(r io.Reader) (Job, error) { return readJob(r, "job") }
 
 // ReadJobFile is ReadJob on a file. The job's files are relative to that file,
@@ -40,17 +40,17 @@ func ReadJobFile(path string) (Job, error) {
 func readJob(r io.Reader, defaultName string) (Job, error) {
 	text, err := input.ReadAll(r, maxJobFile)
 	if err != nil {
-		return Job{}, fmt.Errorf("%w: %w", ErrInvalidJob, err)
+		return Job{}, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
 	var file jobFile
 	if err := decoder.Decode(&file); err != nil {
-		return Job{}, fmt.Errorf("%w: %s", ErrInvalidJob, explainYAML(err))
+		return Job{}, fmt.Errorf("%w: %s", ErrInvalid, explainYAML(err))
 	}
 	var extra yaml.Node
 	if err := decoder.Decode(&extra); err != io.EOF && (err != nil || extra.Content[0].Tag != "!!null") {
-		return Job{}, fmt.Errorf("%w: a file holds one job, but a second document follows", ErrInvalidJob)
+		return Job{}, fmt.Errorf("%w: a file holds one job, but a second document follows", ErrInvalid)
 	}
 	job := file.job()
 	job.Name = cmp.Or(job.Name, defaultName)

@@ -68,7 +68,7 @@ var badJobs = map[string]string{
 func TestReadJobRefuses(t *testing.T) {
 	for text, want := range badJobs {
 		_, err := runner.ReadJob(strings.NewReader(text))
-		require.ErrorIs(t, err, runner.ErrInvalidJob, want)
+		require.ErrorIs(t, err, runner.ErrInvalid, want)
 		require.ErrorContains(t, err, want)
 		require.NotContains(t, err.Error(), "hunter2")
 	}
@@ -84,7 +84,7 @@ func FuzzReadJob(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		job, err := runner.ReadJob(strings.NewReader(text))
 		if err != nil {
-			require.ErrorIs(t, err, runner.ErrInvalidJob)
+			require.ErrorIs(t, err, runner.ErrInvalid)
 			return
 		}
 		require.NoError(t, job.Validate())

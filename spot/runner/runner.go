@@ -34,8 +34,8 @@ import (
 
 // A Runner's errors wrap one of these where one applies.
 var (
-	// ErrInvalidJob: the job or the options are at fault, and nothing was launched.
-	ErrInvalidJob = errors.New("invalid job")
+	// ErrInvalid: the job or the options are at fault, and nothing was launched.
+	ErrInvalid = errors.New("invalid job")
 	// ErrLocked: another controller is using the state.
 	ErrLocked = store.ErrLocked
 	// ErrNoJob: the state has no job of that name.

@@ -60,14 +60,14 @@ func (r *Runner) openSite(ctx context.Context, job *jobRecord) (*site, error) {
 func (r *Runner) openBucket(ctx context.Context, s *site, job *jobRecord) (err error) {
 	location := job.Bucket
 	if location == "" && store.IsPostgres(r.state) {
-		return fmt.Errorf("%w: a PostgreSQL state needs a bucket", ErrInvalidJob)
+		return fmt.Errorf("%w: a PostgreSQL state needs a bucket", ErrInvalid)
 	}
 	if s.bucketURL, err = link.BucketURL(cmp.Or(location, filepath.Join(r.state, "bucket"))); err != nil {
 		return err
 	}
 	if s.bucket = r.opts.BucketClient; s.bucket == nil {
 		if s.bucket, err = blob.OpenBucket(ctx, s.bucketURL); err != nil {
-			return fmt.Errorf("%w: bucket: %w", ErrInvalidJob, err)
+			return fmt.Errorf("%w: bucket: %w", ErrInvalid, err)
 		}
 		s.opened = append(s.opened, s.bucket)
 	}
@@ -83,7 +83,7 @@ func (r *Runner) openProviders(ctx context.Context, s *site, job *jobRecord) err
 	for _, url := range r.providerURLs(job) {
 		p, err := drivers.Open(ctx, url, drivers.OpenOptions{Dir: filepath.Join(dir, "providers"), Logger: r.opts.Logger})
 		if errors.Is(err, drivers.ErrInvalid) {
-			return fmt.Errorf("%w: %w", ErrInvalidJob, err)
+			return fmt.Errorf("%w: %w", ErrInvalid, err)
 		} else if err != nil {
 			return err
 		}
@@ -94,7 +94,7 @@ func (r *Runner) openProviders(ctx context.Context, s *site, job *jobRecord) err
 	}
 	for _, p := range s.providers {
 		if s.provider(p.Name()) != p {
-			return fmt.Errorf("%w: two providers are named %q", ErrInvalidJob, p.Name())
+			return fmt.Errorf("%w: two providers are named %q", ErrInvalid, p.Name())
 		}
 	}
 	return s.setClock()
@@ -111,7 +111,7 @@ func (s *site) setClock() error {
 			s.now, s.speed = simulator.Now, speed
 		}
 		if speed != s.speed {
-			return fmt.Errorf("%w: the providers' clocks run at different speeds", ErrInvalidJob)
+			return fmt.Errorf("%w: the providers' clocks run at different speeds", ErrInvalid)
 		}
 	}
 	if s.simulated {

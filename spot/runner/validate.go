@@ -33,13 +33,13 @@ type fieldError struct {
 	line           int
 }
 
-func (e *fieldError) Unwrap() error { return ErrInvalidJob }
+func (e *fieldError) Unwrap() error { return ErrInvalid }
 
 func (e *fieldError) Error() string {
 	if e.line > 0 {
-		return fmt.Sprintf("%v: line %d: %s: %s", ErrInvalidJob, e.line, e.field, e.problem)
+		return fmt.Sprintf("%v: line %d: %s: %s", ErrInvalid, e.line, e.field, e.problem)
 	}
-	return fmt.Sprintf("%v: %s: %s", ErrInvalidJob, e.field, e.problem)
+	return fmt.Sprintf("%v: %s: %s", ErrInvalid, e.field, e.problem)
 }
 
 func badField(field, format string, args ...any) error {
@@ -90,7 +90,7 @@ func (c *checker) mode(field string, mode Mode, save []string) {
 	c.require(mode != ModeCommand || len(save) > 0, field, "mode command needs checkpoint.save")
 }
 
-// Validate returns the first fault in the job, wrapping ErrInvalidJob. It looks
+// Validate returns the first fault in the job, wrapping ErrInvalid. It looks
 // at no file and no provider; Runner.Plan does.
 func (j Job) Validate() error {
 	var c checker

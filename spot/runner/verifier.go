@@ -82,7 +82,7 @@ func (r *Runner) openLedger(ctx context.Context, c *controller) (earlier *ledger
 			c.ledger = earlier
 			return nil, nil
 		case !last.State.finished():
-			return nil, fmt.Errorf("%w: the state has an unfinished job %q with other commands, files, tasks or bucket; cancel it or choose another name", ErrInvalidJob, last.Name)
+			return nil, fmt.Errorf("%w: the state has an unfinished job %q with other commands, files, tasks or bucket; cancel it or choose another name", ErrInvalid, last.Name)
 		}
 	}
 	c.ledger, c.fresh = &ledger{record: record}, true
@@ -128,14 +128,14 @@ func bucketLocation(location string) (string, error) {
 	}
 	u, err := url.Parse(location)
 	if err != nil {
-		return "", fmt.Errorf("%w: bucket: %w", ErrInvalidJob, errors.Unwrap(err))
+		return "", fmt.Errorf("%w: bucket: %w", ErrInvalid, errors.Unwrap(err))
 	}
 	secret := u.User != nil
 	for key := range u.Query() {
 		secret = secret || secretParameter.MatchString(key)
 	}
 	if secret {
-		return "", fmt.Errorf("%w: bucket: the URL holds credentials, and would be stored in each instance's user-data", ErrInvalidJob)
+		return "", fmt.Errorf("%w: bucket: the URL holds credentials, and would be stored in each instance's user-data", ErrInvalid)
 	}
 	return location, nil
 }
@@ -144,15 +144,15 @@ func bucketLocation(location string) (string, error) {
 func (c *controller) checkSite(ctx context.Context) (err error) {
 	for _, in := range c.active {
 		if name := in.Spec.Market.Provider; c.site.provider(name) == nil {
-			return fmt.Errorf("%w: the job still has instances on the provider %q; include it, or cancel the job", ErrInvalidJob, name)
+			return fmt.Errorf("%w: the job still has instances on the provider %q; include it, or cancel the job", ErrInvalid, name)
 		}
 	}
 	if i := slices.IndexFunc(c.site.providers, link.NeedsAgent); i >= 0 {
 		if c.record.Bucket == "" {
-			return fmt.Errorf("%w: the provider %q needs a bucket that its instances can reach", ErrInvalidJob, c.site.providers[i].Name())
+			return fmt.Errorf("%w: the provider %q needs a bucket that its instances can reach", ErrInvalid, c.site.providers[i].Name())
 		}
 		if c.agentFiles, err = link.FindAgents(c.opts.Agents); err != nil {
-			return fmt.Errorf("%w: %w", ErrInvalidJob, err)
+			return fmt.Errorf("%w: %w", ErrInvalid, err)
 		}
 	}
 	if !c.fresh {

@@ -48,7 +48,7 @@ func (s *session) with(cmd *cobra.Command, do func(*runner.Runner) error) error 
 		return err
 	}
 	err = errors.Join(do(r), r.Close())
-	if errors.Is(err, runner.ErrInvalidJob) || errors.Is(err, runner.ErrNoJob) {
+	if errors.Is(err, runner.ErrInvalid) || errors.Is(err, runner.ErrNoJob) {
 		return cli.BadInput(err)
 	}
 	return err
