@@ -16,9 +16,12 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	rbacv1client "k8s.io/client-go/kubernetes/typed/rbac/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/tenure/tenure/drivers"
@@ -32,6 +35,7 @@ const timeout, tick = 2 * time.Minute, 20 * time.Millisecond
 type cluster struct {
 	*testing.T
 	kubeconfig, namespace string
+	config                *rest.Config
 	core                  *corev1client.CoreV1Client
 	pods                  corev1client.PodInterface
 }
@@ -40,7 +44,7 @@ func connect(t *testing.T, kubeconfig string) *cluster {
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	require.NoError(t, err)
 	config.QPS = -1
-	c := &cluster{T: t, kubeconfig: kubeconfig, namespace: "kube-test-" + strings.ToLower(rand.Text()), core: corev1client.NewForConfigOrDie(config)}
+	c := &cluster{T: t, kubeconfig: kubeconfig, config: config, namespace: "kube-test-" + strings.ToLower(rand.Text()), core: corev1client.NewForConfigOrDie(config)}
 	c.pods = c.core.Pods(c.namespace)
 	return c
 }
@@ -56,7 +60,33 @@ func realCluster(t *testing.T) *cluster {
 		require.NoError(t, c.pods.DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{}))
 		require.NoError(t, c.core.Namespaces().Delete(ctx, c.namespace, metav1.DeleteOptions{}))
 	})
+	c.limitProviders()
 	return c
+}
+
+// limitProviders leaves them only the permissions that the docs list.
+func (c *cluster) limitProviders() {
+	rbac, meta := rbacv1client.NewForConfigOrDie(c.config), metav1.ObjectMeta{Name: "tenure"}
+	rule := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"create", "get", "list", "patch", "delete"}}
+	_, err := rbac.Roles(c.namespace).Create(c.Context(), &rbacv1.Role{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{rule}}, metav1.CreateOptions{})
+	require.NoError(c, err)
+	_, err = rbac.RoleBindings(c.namespace).Create(c.Context(), &rbacv1.RoleBinding{
+		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: meta.Name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: "controller"}},
+	}, metav1.CreateOptions{})
+	require.NoError(c, err)
+
+	file, err := clientcmd.LoadFromFile(c.kubeconfig)
+	require.NoError(c, err)
+	for _, user := range file.AuthInfos {
+		user.Impersonate = "controller"
+	}
+	c.kubeconfig = c.TempDir() + "/kubeconfig"
+	require.NoError(c, clientcmd.WriteToFile(*file, c.kubeconfig))
+	provider := c.open("")
+	require.Eventually(c, func() bool { // the authorizer reads a cache
+		_, err := provider.List(c.Context(), nil)
+		return err == nil
+	}, timeout, tick)
 }
 
 // onBoth also shows that the fake agrees with the real server.

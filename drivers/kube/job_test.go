@@ -43,7 +43,7 @@ func TestJobSurvivesAnEviction(t *testing.T) {
 		})
 		require.NoError(c, err)
 		defer r.Close()
-		_, err = r.Run(c.Context(), runner.Job{
+		report, err := r.Run(c.Context(), runner.Job{
 			Name: "j", Work: time.Hour, Image: "mine:1", Resources: drivers.Resources{Arch: runtime.GOARCH},
 			Checkpoint: runner.Checkpoint{Mode: runner.ModeRequest}, Limits: runner.Limits{Time: timeout},
 			Command: []string{"sh", "-c", `cp "$TENURE_CHECKPOINT_DIR/state" "$TENURE_OUTPUT_DIR" && exit
@@ -51,6 +51,7 @@ func TestJobSurvivesAnEviction(t *testing.T) {
 				echo "saved by $TENURE_ATTEMPT" >"$TENURE_CHECKPOINT_DIR/state"; rm "$TENURE_CHECKPOINT_REQUEST"; sleep 600`},
 		})
 		require.NoError(c, err)
+		require.Equal(c, 1, report.Revocations)
 		state, err := os.ReadFile(filepath.Join(out, "0", "state"))
 		require.NoError(c, err)
 		require.Equal(c, "saved by 1\n", string(state))
