@@ -156,7 +156,7 @@ func (s *Store) listOnce(ctx context.Context, folder string) ([]numberedObject, 
 	listing := s.bucket.List(&blob.ListOptions{Prefix: folder})
 	for {
 		object, err := listing.Next(ctx)
-		if err == io.EOF {
+		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection, not the end
 			slices.SortFunc(objects, func(a, b numberedObject) int { return strings.Compare(a.key, b.key) })
 			return objects, nil
 		} else if err != nil {

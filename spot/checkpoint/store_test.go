@@ -69,7 +69,7 @@ func keys(t testing.TB, s *Store, prefix string) (found []string) {
 	objects := s.bucket.List(&blob.ListOptions{Prefix: prefix})
 	for {
 		object, err := objects.Next(t.Context())
-		if err == io.EOF {
+		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection, not the end
 			return found
 		}
 		require.NoError(t, err)
