@@ -11,13 +11,18 @@ import (
 )
 
 // A Pacer keeps one kind of request under a cloud's rate limit.
-type Pacer struct{ *rate.Limiter }
+type Pacer struct {
+	// queue gives out turns in advance. After a stall of the program many fall
+	// due at once, so gate also counts when requests really leave.
+	queue, gate *rate.Limiter
+}
 
 // NewPacer takes the cloud's limit and the user's factor on it, 0 meaning 1. It
 // leaves headroom, because requests bunch up on their way.
 func NewPacer(burst int, perSecond, scale float64) Pacer {
 	scale = orOne(scale)
-	return Pacer{rate.NewLimiter(rate.Limit(0.9*perSecond*scale), max(1, int(0.6*float64(burst)*scale)))}
+	limit, size := rate.Limit(perSecond*scale), max(1, int(0.5*float64(burst)*scale))
+	return Pacer{queue: rate.NewLimiter(0.9*limit, size), gate: rate.NewLimiter(0.95*limit, size)}
 }
 
 func orOne(scale float64) float64 {
@@ -29,11 +34,26 @@ func orOne(scale float64) float64 {
 
 // Wait blocks until a request may go. It gives ErrThrottled at once if that is past ctx's deadline.
 func (p Pacer) Wait(ctx context.Context) error {
-	err := p.Limiter.Wait(ctx)
+	err := p.queue.Wait(ctx)
+	for err == nil && !p.gate.Allow() {
+		err = sleep(ctx, time.Duration(float64(time.Second)/float64(p.gate.Limit())))
+	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	return Wrap(drivers.ErrThrottled, err)
+}
+
+// Allow reports whether a request may go now, for one that is not worth a wait.
+func (p Pacer) Allow() bool { return p.queue.Allow() }
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
 }
 
 // Await polls a cloud's operation, at growing intervals, until it is done. It
@@ -43,10 +63,8 @@ func Await(ctx context.Context, scale float64, done func() bool, poll func() err
 	second := time.Duration(float64(time.Second) / orOne(scale))
 	pauses := backoff.ExponentialBackOff{InitialInterval: 2 * second, MaxInterval: 8 * second, Multiplier: 1.5, RandomizationFactor: 0.2}
 	for failures := 0; !done(); {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pauses.NextBackOff()):
+		if err := sleep(ctx, pauses.NextBackOff()); err != nil {
+			return err
 		}
 		if err := poll(); err == nil || done() {
 			failures = 0

@@ -37,6 +37,9 @@ done`
 // EndToEnd runs a job with the real runner, user-data and agent. The first VM
 // gets a notice and is revoked, its zone runs dry, and the job finishes in the other.
 func (d Driver) EndToEnd(t *testing.T, emulator Emulator) {
+	if testing.Short() {
+		t.Skip("builds the agent")
+	}
 	t.Run("Folder", func(t *testing.T) { d.endToEnd(t, t.TempDir(), nil, buildAgent(t, "nocloud")) })
 	t.Run("Emulator", func(t *testing.T) {
 		bucket, env := emulator(t)

@@ -95,7 +95,7 @@ func gceDecode(r call) (*VM, error) {
 		Scheduling        struct {
 			ProvisioningModel, InstanceTerminationAction string
 			MaxRunDuration                               struct {
-				Seconds time.Duration `json:",string"`
+				Seconds int64 `json:",string"`
 			}
 		}
 		Disks [1]struct {
@@ -111,7 +111,7 @@ func gceDecode(r call) (*VM, error) {
 	disk := body.Disks[0].InitializeParams
 	vm := &VM{
 		Name: body.Name, Zone: r.PathValue("zone"), Type: path.Base(body.MachineType), Image: disk.SourceImage, DiskGiB: disk.DiskSizeGb,
-		Spot: body.Scheduling.ProvisioningModel == "SPOT", RunLimit: body.Scheduling.MaxRunDuration.Seconds * time.Second,
+		Spot: body.Scheduling.ProvisioningModel == "SPOT", RunLimit: time.Duration(body.Scheduling.MaxRunDuration.Seconds) * time.Second,
 		Tags: body.Labels, token: r.FormValue("requestId"), failure: r.doom,
 	}
 	for _, item := range body.Metadata.Items {
