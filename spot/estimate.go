@@ -100,10 +100,11 @@ func (m *Model) Week(q Query) (safe [7][24]time.Duration) {
 
 // priorRate is the revocations per minute to assume without cases.
 func (m *Model) priorRate(mm *marketModel) float64 {
+	rate := 1 / m.opts.PriorLifetime.Minutes()
 	if mm.rate.Per > 0 {
-		return -math.Log1p(-min(mm.rate.Fraction, 0.99)) / mm.rate.Per.Minutes()
+		rate = -math.Log1p(-min(mm.rate.Fraction, 0.99)) / mm.rate.Per.Minutes()
 	}
-	return 1 / m.opts.PriorLifetime.Minutes()
+	return min(1, max(rate, 1/longestHistory.Minutes()))
 }
 
 // safeTime is the whole minutes, at most a day, in which the hazards sum to no more than risk.

@@ -42,7 +42,7 @@ type Forecast struct {
 	Curve *survival.Curve
 	// SafeTime is how long the instance will live with the estimator's confidence.
 	SafeTime time.Duration
-	// MeanLifetime is the market's mean time to a revocation, whatever its present state. 0 is never.
+	// MeanLifetime is the mean time to a revocation with such a bid, whatever the market's present state. 0 is never.
 	MeanLifetime time.Duration
 	// BidPrice is what the query's Bid comes to per hour. It is 0 if there is no
 	// bid or no price is known. If it is below the current price, a launch will fail.

@@ -115,14 +115,14 @@ func (h *hazards) reach(sum float64) float64 {
 // curve returns the Kaplan-Meier curve, from age on, of size lifetimes that have these hazards.
 func (h *hazards) curve(size, age float64) *survival.Curve {
 	// A steep fall gets several steps, so that a line between two stays close to it.
-	const steepest, negligible = 0.5, 1e-6
+	const steepest, briefest, negligible = 0.5, 1e-3, 1e-6
 	s := survival.Sample{Durations: make([]float64, 0, 2*bins), Events: make([]bool, 0, 2*bins), Weights: make([]float64, 0, 2*bins)}
 	add := func(t, weight float64, died bool) {
 		s.Durations, s.Events, s.Weights = append(s.Durations, t-age), append(s.Events, died), append(s.Weights, weight)
 	}
 	t, alive := age, 1.0
 	for i := binOf(age); i < bins && alive > negligible; {
-		next := min(binEdges[i+1], t+steepest/h[i])
+		next := min(binEdges[i+1], t+max(steepest/h[i], briefest))
 		died := -alive * math.Expm1(-h[i]*(next-t))
 		add(next, size*died, true)
 		if t, alive = next, alive-died; t == binEdges[i+1] {

@@ -3,13 +3,15 @@ package spot
 import (
 	"fmt"
 	"math"
+	"slices"
 	"sort"
 	"time"
 
 	"github.com/tenure/tenure/spot/internal/timeline"
 )
 
-// Validate returns an error unless each series is sorted, and its times and values make sense.
+// Validate returns an error unless each series is sorted, its times and values
+// make sense, and the prices and availability span at most 20 years.
 func (h History) Validate() error {
 	bad := func(series string, i int, problem string) error {
 		return fmt.Errorf("%w: %s %d of market %q %s", ErrInvalid, series, i+1, h.Market, problem)
@@ -36,8 +38,24 @@ func (h History) Validate() error {
 	if !h.End.IsZero() && !plausible(h.End) {
 		return fmt.Errorf("%w: market %q ends in the year %d", ErrInvalid, h.Market, h.End.Year())
 	}
+	var bounds []time.Time
+	if n := len(h.Prices); n > 0 {
+		bounds = append(bounds, h.Prices[0].Time, h.Prices[n-1].Time)
+	}
+	if n := len(h.Availability); n > 0 {
+		bounds = append(bounds, h.Availability[0].Time, h.Availability[n-1].Time)
+	}
+	if len(bounds) > 0 {
+		first, last := slices.MinFunc(bounds, time.Time.Compare), slices.MaxFunc(append(bounds, h.End), time.Time.Compare)
+		if last.Sub(first) > longestHistory {
+			return fmt.Errorf("%w: market %q runs from %d to %d, and the limit is 20 years", ErrInvalid, h.Market, first.Year(), last.Year())
+		}
+	}
 	return nil
 }
+
+// longestHistory keeps one mistyped year from making millions of cases.
+const longestHistory = 20 * 365 * day
 
 // plausible keeps times, and the differences between them, within a Duration.
 func plausible(t time.Time) bool {

@@ -191,6 +191,7 @@ func TestBadOptionsAndHistoriesAreRefused(t *testing.T) {
 		"is NaN":                {Prices: []spot.PricePoint{{Time: later, Price: math.NaN()}}},
 		"availability record 1": {Availability: []spot.AvailabilityPoint{{}}},
 		"lifetime 1":            {Lifetimes: []spot.Lifetime{{Start: later, Duration: -1}}},
+		"from 2024 to 2104":     {Prices: []spot.PricePoint{{Time: later}}, End: later.AddDate(80, 0, 0)},
 		"year 3024":             {End: later.AddDate(1000, 0, 0)},
 	} {
 		require.ErrorContains(t, model(t).Observe(h), want)

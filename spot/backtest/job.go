@@ -1,6 +1,7 @@
 package backtest
 
 import (
+	"context"
 	"math/rand/v2"
 	"time"
 
@@ -38,11 +39,11 @@ type job struct {
 	outcome
 }
 
-// run returns false if the history ends first.
-func (j *job) run() bool {
+// run returns false if the history or ctx ends first.
+func (j *job) run(ctx context.Context) bool {
 	start := j.now
 	for j.unsaved < j.task.Work {
-		if j.now >= j.group.end {
+		if j.now >= j.group.end || ctx.Err() != nil {
 			return false
 		}
 		j.step()

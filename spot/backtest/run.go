@@ -69,10 +69,7 @@ func (g *group) replay(ctx context.Context, all []strategy, opts Options) ([]tri
 	for _, start := range g.starts(opts) {
 		t := trial{start: start}
 		for i := range all {
-			if err := ctx.Err(); err != nil {
-				return nil, err
-			}
-			result, finished, err := g.replayJob(&all[i], start, opts)
+			result, finished, err := g.replayJob(ctx, &all[i], start, opts)
 			if err != nil {
 				return nil, err
 			}
@@ -102,9 +99,9 @@ func (g *group) starts(opts Options) []instant {
 	return starts
 }
 
-func (g *group) replayJob(s *strategy, start instant, opts Options) (_ outcome, finished bool, err error) {
+func (g *group) replayJob(ctx context.Context, s *strategy, start instant, opts Options) (_ outcome, finished bool, err error) {
 	if s.pools == byHindsight && opts.Deadline > 0 {
-		return optimum(g, opts.Task, start, opts.Deadline), true, nil
+		return optimum(g, opts.Task, start, opts.Deadline), true, ctx.Err()
 	}
 	j := &job{
 		strategy: s, group: g, deadline: start + opts.Deadline, now: start, task: opts.Task,
@@ -115,6 +112,6 @@ func (g *group) replayJob(s *strategy, start instant, opts Options) (_ outcome, 
 			return outcome{}, false, err
 		}
 	}
-	finished = j.run()
-	return j.outcome, finished, nil
+	finished = j.run(ctx)
+	return j.outcome, finished, ctx.Err()
 }
