@@ -10,7 +10,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 	"github.com/stretchr/testify/require"
 	"gocloud.dev/blob"
-	_ "gocloud.dev/blob/azureblob" // the three schemes that Each opens
+	_ "gocloud.dev/blob/azureblob" // the three schemes that New opens
 	_ "gocloud.dev/blob/gcsblob"
 	_ "gocloud.dev/blob/s3blob"
 
@@ -23,22 +23,28 @@ type Bucket struct {
 	URL string
 }
 
-// Each runs test on S3, Cloud Storage and Azure Blob, with dummy credentials in the environment.
+// emulators set dummy credentials in the environment, and return the URL's query.
+var emulators = map[string]func(t *testing.T, name string) string{"s3": s3, "gs": gcs, "azblob": azure}
+
+// New makes a bucket of the scheme "s3", "gs" or "azblob".
+func New(t *testing.T, scheme string) Bucket {
+	name := "test-" + strings.ToLower(rand.Text())
+	url := scheme + "://" + name + emulators[scheme](t, name)
+	bucket, err := blob.OpenBucket(t.Context(), url)
+	require.NoError(t, err)
+	t.Cleanup(func() { bucket.Close() })
+	var client *container.Client
+	if bucket.As(&client) {
+		_, err := client.Create(t.Context(), nil)
+		require.NoError(t, err)
+	}
+	return Bucket{bucket, url}
+}
+
+// Each runs test on a new bucket of each scheme.
 func Each(t *testing.T, test func(*testing.T, Bucket)) {
-	for scheme, prepare := range map[string]func(t *testing.T, name string) (query string){"s3": s3, "gs": gcs, "azblob": azure} {
-		t.Run(scheme, func(t *testing.T) {
-			name := "test-" + strings.ToLower(rand.Text())
-			url := scheme + "://" + name + prepare(t, name)
-			bucket, err := blob.OpenBucket(t.Context(), url)
-			require.NoError(t, err)
-			t.Cleanup(func() { bucket.Close() })
-			var client *container.Client
-			if bucket.As(&client) {
-				_, err := client.Create(t.Context(), nil)
-				require.NoError(t, err)
-			}
-			test(t, Bucket{bucket, url})
-		})
+	for scheme := range emulators {
+		t.Run(scheme, func(t *testing.T) { test(t, New(t, scheme)) })
 	}
 }
 
