@@ -11,7 +11,7 @@ import (
 )
 
 // The default policy learns that this market runs dry at noon, which a formula in the mean lifetime cannot.
-func ExampleRun() {
+func Example() {
 	start := time.Date(2024, 1, 1, 13, 0, 0, 0, time.UTC)
 	history := spot.History{End: start.AddDate(0, 0, 28)}
 	for t := start; t.Before(history.End); t = t.AddDate(0, 0, 1) {
