@@ -16,6 +16,10 @@ import (
 var cases = flag.Int("cases", 200, "random problems of each family in TestAgainstExhaustiveSearch")
 
 func TestAgainstExhaustiveSearch(t *testing.T) {
+	problems := *cases
+	if testing.Short() {
+		problems = 40
+	}
 	for i, family := range []struct {
 		name               string
 		protocol           func(*rand.Rand) *protocol.Protocol
@@ -31,7 +35,7 @@ func TestAgainstExhaustiveSearch(t *testing.T) {
 	} {
 		t.Run(family.name, func(t *testing.T) {
 			var reachable, withoutSearch int
-			for seed := range *cases {
+			for seed := range problems {
 				rng := rand.New(rand.NewPCG(uint64(i), uint64(seed)))
 				c := randomCase(rng, randomNodes(rng, 1+seed%maxNodes, family.protocol, family.cyclic), family.disruptive)
 				c.label = fmt.Sprint("seed ", seed)
@@ -43,8 +47,8 @@ func TestAgainstExhaustiveSearch(t *testing.T) {
 					}
 				}
 			}
-			t.Logf("%d problems, %d reachable, %d proven optimal without search", *cases, reachable, withoutSearch)
-			require.Greater(t, reachable, *cases/3, "too few plans were compared")
+			t.Logf("%d problems, %d reachable, %d proven optimal without search", problems, reachable, withoutSearch)
+			require.Greater(t, reachable, problems/3, "too few plans were compared")
 		})
 	}
 }
