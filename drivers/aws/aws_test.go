@@ -110,8 +110,13 @@ func TestKeepsToTheLaunchRate(t *testing.T) {
 
 func TestOpen(t *testing.T) {
 	cloud := fakecloud.NewEC2(t, fakecloud.Options{})
-	cloudtest.DummyAWSEnvironment(t)
-	t.Setenv("AWS_ENDPOINT_URL", cloud.URL)
+	// The default chain must find nothing real.
+	for name, value := range map[string]string{
+		"AWS_ENDPOINT_URL": cloud.URL, "AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_EC2_METADATA_DISABLED": "true",
+		"AWS_PROFILE": "", "AWS_REGION": "", "AWS_DEFAULT_REGION": "", "AWS_CONFIG_FILE": "absent", "AWS_SHARED_CREDENTIALS_FILE": "absent",
+	} {
+		t.Setenv(name, value)
+	}
 	provider, err := drivers.Open(t.Context(), "aws://us-east-1?name=east&types=t3.*&subnets=subnet-us-east-1b&image=ami-1", drivers.OpenOptions{})
 	require.NoError(t, err)
 	offers, err := provider.Offers(t.Context(), drivers.Resources{})

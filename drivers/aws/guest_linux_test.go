@@ -30,6 +30,6 @@ func signedAsTheSDKWould(r *http.Request) bool {
 	return err == nil && twin.Header.Get("Authorization") == r.Header.Get("Authorization")
 }
 
-func TestEndToEnd(t *testing.T) { driver.EndToEnd(t, cloudtest.Moto) }
+func TestEndToEnd(t *testing.T) { driver.EndToEnd(t) }
 
 func BenchmarkScale(b *testing.B) { driver.Scale(b) }

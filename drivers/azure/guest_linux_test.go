@@ -20,6 +20,6 @@ func TestUserData(t *testing.T) {
 	})
 }
 
-func TestEndToEnd(t *testing.T) { driver.EndToEnd(t, cloudtest.Azurite) }
+func TestEndToEnd(t *testing.T) { driver.EndToEnd(t) }
 
 func BenchmarkScale(b *testing.B) { driver.Scale(b) }

@@ -18,6 +18,6 @@ func TestUserData(t *testing.T) {
 	})
 }
 
-func TestEndToEnd(t *testing.T) { driver.EndToEnd(t, cloudtest.FakeGCS) }
+func TestEndToEnd(t *testing.T) { driver.EndToEnd(t) }
 
 func BenchmarkScale(b *testing.B) { driver.Scale(b) }

@@ -8,15 +8,18 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tenure/tenure/drivers"
 	"github.com/tenure/tenure/drivers/internal/fakecloud"
 	"github.com/tenure/tenure/drivers/internal/fakeguest"
+	"github.com/tenure/tenure/internal/testbucket"
 	"github.com/tenure/tenure/spot/runner"
 )
 
@@ -36,15 +39,34 @@ done`
 
 // EndToEnd runs a job with the real runner, user-data and agent. The first VM
 // gets a notice and is revoked, its zone runs dry, and the job finishes in the other.
-func (d Driver) EndToEnd(t *testing.T, emulator Emulator) {
+func (d Driver) EndToEnd(t *testing.T) {
 	if testing.Short() {
 		t.Skip("builds the agent")
 	}
 	t.Run("Folder", func(t *testing.T) { d.endToEnd(t, t.TempDir(), nil, buildAgent(t, "nocloud")) })
 	t.Run("Emulator", func(t *testing.T) {
-		bucket, env := emulator(t)
+		bucket, env := d.emulatedBucket(t)
 		d.endToEnd(t, bucket, env, buildAgent(t, ""))
 	})
+}
+
+// emulatedBucket also returns the environment in which a guest opens the bucket.
+func (d Driver) emulatedBucket(t *testing.T) (url string, env []string) {
+	scheme, _, _ := strings.Cut(d.Bucket, ":")
+	bucket := testbucket.New(t, scheme)
+	var client *container.Client
+	if bucket.As(&client) { // over HTTP, Azurite takes no bearer token
+		_, err := client.SetAccessPolicy(t.Context(), &container.SetAccessPolicyOptions{Access: new(container.PublicAccessTypeBlob)})
+		require.NoError(t, err)
+	}
+	for _, name := range map[string][]string{
+		"s3":     {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_EC2_METADATA_DISABLED"},
+		"gs":     {"STORAGE_EMULATOR_HOST", "GCE_METADATA_HOST"},
+		"azblob": {"AZURE_STORAGE_ACCOUNT", "AZURE_STORAGE_KEY"},
+	}[scheme] {
+		env = append(env, name+"="+os.Getenv(name))
+	}
+	return bucket.URL, env
 }
 
 func buildAgent(t *testing.T, tags string) string {

@@ -8,25 +8,17 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"gocloud.dev/blob"
 
+	"github.com/tenure/tenure/internal/testbucket"
 	"github.com/tenure/tenure/spot/checkpoint"
 )
 
 func TestCheckpointsInCloudBuckets(t *testing.T) {
-	for name, emulator := range map[string]Emulator{"s3": Moto, "gs": FakeGCS, "azblob": Azurite} {
-		t.Run(name, func(t *testing.T) {
-			url, _ := emulator(t)
-			bucket, err := blob.OpenBucket(t.Context(), url)
-			require.NoError(t, err)
-			defer bucket.Close()
-			checkStore(t, bucket)
-		})
-	}
+	testbucket.Each(t, checkStore)
 }
 
-func checkStore(t *testing.T, bucket *blob.Bucket) {
-	ctx, store, dir := t.Context(), checkpoint.NewStore(bucket), t.TempDir()
+func checkStore(t *testing.T, bucket testbucket.Bucket) {
+	ctx, store, dir := t.Context(), checkpoint.NewStore(bucket.Bucket), t.TempDir()
 	model := make([]byte, 20<<20) // incompressible, and past the size at which uploads go in parts
 	_, _ = rand.NewChaCha8([32]byte{}).Read(model)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "model"), model, 0o600))
