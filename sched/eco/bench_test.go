@@ -60,6 +60,23 @@ func (w *workload) fill() (*eco.Pool, []eco.Resources, []int) {
 	return p, needs, where
 }
 
+// vacate releases 1% of the VMs and returns their places in w.ids.
+func (w *workload) vacate(p *eco.Pool) (vacant []int) {
+	for range len(w.ids) / 100 {
+		i := w.random.IntN(len(w.ids))
+		if _, err := p.Release(start, w.ids[i]); err == nil {
+			vacant = append(vacant, i)
+		}
+	}
+	return vacant
+}
+
+// arrive places a VM with an ID never seen before.
+func (w *workload) arrive(p *eco.Pool, i, serial int) {
+	w.ids[i] = strconv.Itoa(serial)
+	must(p.Place(start, eco.VM{ID: w.ids[i], Needs: w.needs()}))
+}
+
 func eachFleet(b *testing.B, sizes []int, run func(*testing.B, *workload)) {
 	for _, scarce := range []string{"cpu", "memory"} {
 		for _, hosts := range sizes {
@@ -72,20 +89,15 @@ func eachFleet(b *testing.B, sizes []int, run func(*testing.B, *workload)) {
 func BenchmarkPlace(b *testing.B) {
 	eachFleet(b, []int{10_000, 100_000, 1_000_000}, func(b *testing.B, w *workload) {
 		p, _, _ := w.fill()
-		var gone []string
-		for b.Loop() {
-			if len(gone) == 0 {
+		var vacant []int
+		for serial := len(w.ids); b.Loop(); serial++ {
+			if len(vacant) == 0 {
 				b.StopTimer()
-				for range len(w.ids) / 100 {
-					id := w.ids[w.random.IntN(len(w.ids))]
-					if _, err := p.Release(start, id); err == nil {
-						gone = append(gone, id)
-					}
-				}
+				vacant = w.vacate(p)
 				b.StartTimer()
 			}
-			must(p.Place(start, eco.VM{ID: gone[0], Needs: w.needs()}))
-			gone = gone[1:]
+			w.arrive(p, vacant[0], serial)
+			vacant = vacant[1:]
 		}
 	})
 }
@@ -94,10 +106,10 @@ func BenchmarkPlace(b *testing.B) {
 func BenchmarkReleaseAndPlace(b *testing.B) {
 	eachFleet(b, []int{10_000, 100_000, 1_000_000}, func(b *testing.B, w *workload) {
 		p, _, _ := w.fill()
-		for b.Loop() {
-			id := w.ids[w.random.IntN(len(w.ids))]
-			must(p.Release(start, id))
-			must(p.Place(start, eco.VM{ID: id, Needs: w.needs()}))
+		for serial := len(w.ids); b.Loop(); serial++ {
+			i := w.random.IntN(len(w.ids))
+			must(p.Release(start, w.ids[i]))
+			w.arrive(p, i, serial)
 		}
 	})
 }

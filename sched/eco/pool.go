@@ -35,8 +35,6 @@ type Pool struct {
 	history   tallies
 	lifetimes lifetimes
 	sequence  uint64
-	// departed are guests to reuse, since collecting garbage slows with the size of the fleet.
-	departed []*guest
 }
 
 // NewPool returns a scheduler for hosts, which are empty and have distinct names.
@@ -134,13 +132,7 @@ func (p *Pool) checkNew(vm VM) error {
 }
 
 func (p *Pool) book(now time.Time, h *host, vm VM, granted int64) []Action {
-	var g *guest
-	if last := len(p.departed) - 1; last >= 0 {
-		g, p.departed = p.departed[last], p.departed[:last]
-	} else {
-		g = new(guest)
-	}
-	*g = guest{VM: vm, granted: granted, floor: p.leastNeeds(&vm).MilliCPU, since: now}
+	g := &guest{VM: vm, granted: granted, floor: p.leastNeeds(&vm).MilliCPU, since: now}
 	p.guests[vm.ID] = g
 	return p.settle(nil, now, h, func() { h.admit(g) })
 }
@@ -155,7 +147,6 @@ func (p *Pool) Release(now time.Time, id string) ([]Action, error) {
 		return nil, fmt.Errorf("VM %q is %w", id, ErrNotPlaced)
 	}
 	delete(p.guests, id)
-	p.departed = append(p.departed, g)
 	p.history.of(shapeOf(g.Needs)).ended[ageBin(now.Sub(g.since))]++
 	return p.settle(nil, now, g.host, func() { g.host.evict(g) }), nil
 }
