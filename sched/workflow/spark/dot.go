@@ -1,7 +1,6 @@
 package spark
 
 import (
-	"bufio"
 	"fmt"
 	"io"
 	"slices"
@@ -12,14 +11,14 @@ import (
 // maxLabel shortens RDD names, which may hold a whole query plan.
 const maxLabel = 60
 
-// WriteDOT draws the stages that ran as Graphviz clusters around their RDDs.
+// DOT draws the stages that ran as Graphviz clusters around their RDDs.
 // Shuffles are red. An RDD that several stages compute appears in each.
-func (p *Profile) WriteDOT(w io.Writer) error {
+func (p *Profile) DOT() string {
 	rdds := make(map[int]RDD, len(p.RDDs))
 	for _, rdd := range p.RDDs {
 		rdds[rdd.ID] = rdd
 	}
-	out := bufio.NewWriter(w)
+	out := new(strings.Builder)
 	fmt.Fprintf(out, "digraph %s {\n  node [shape=box];\n", label(p.Application))
 	lastStageOf := map[int]int{}
 	for _, stage := range p.Stages {
@@ -42,7 +41,7 @@ func (p *Profile) WriteDOT(w io.Writer) error {
 		}
 	}
 	fmt.Fprintln(out, "}")
-	return out.Flush()
+	return out.String()
 }
 
 func writeEdges(out io.Writer, stage Stage, rdds map[int]RDD, lastStageOf map[int]int) {

@@ -179,17 +179,16 @@ func TestRollingLogs(t *testing.T) {
 func TestDOT(t *testing.T) {
 	_, p := sample(t)
 	p.RDDs[0].Name = "a\"];\n\\N &lt;"
-	var out strings.Builder
-	require.NoError(t, p.WriteDOT(&out))
+	out := p.DOT()
 	for _, want := range []string{
 		`"s0r0" [label="#0 a\"]; \\N &amp;lt;\njoin.py:1"];`,
 		`"s3r3" -> "s3r4";`,
 		`"s0r0" -> "s3r3" [color=red];`,
 		`"s2r2" -> "s5r5" [color=red];`,
 	} {
-		assert.Contains(t, out.String(), want)
+		assert.Contains(t, out, want)
 	}
-	assert.NotContains(t, out.String(), "cluster_4")
+	assert.NotContains(t, out, "cluster_4")
 }
 
 func TestFormat1Opens(t *testing.T) {
@@ -231,7 +230,7 @@ func FuzzRead(f *testing.F) {
 		if err != nil {
 			return
 		}
-		require.NoError(t, p.WriteDOT(io.Discard))
+		require.True(t, strings.HasSuffix(p.DOT(), "}\n"))
 		order, err := p.CriticalOrder()
 		if err != nil {
 			require.ErrorIs(t, err, ErrInvalid)

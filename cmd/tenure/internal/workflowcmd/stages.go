@@ -1,7 +1,6 @@
 package workflowcmd
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -96,11 +95,7 @@ func saveDOT(profile *spark.Profile, path string) error {
 	if path == "" {
 		return nil
 	}
-	var text bytes.Buffer
-	if err := profile.WriteDOT(&text); err != nil {
-		return err
-	}
-	return os.WriteFile(path, text.Bytes(), 0o666)
+	return os.WriteFile(path, []byte(profile.DOT()), 0o666)
 }
 
 func compareOrders(ctx context.Context, p *spark.Profile, slots int) (stagesReport, error) {
