@@ -97,7 +97,7 @@ func each(ctx context.Context, bucket *blob.Bucket, prefix string, visit func(ke
 	objects := bucket.List(&blob.ListOptions{Prefix: prefix})
 	for restarts := 0; ; {
 		object, err := objects.Next(ctx)
-		if err == io.EOF {
+		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection, not the listing's end
 			return nil
 		} else if errors.Is(err, fs.ErrNotExist) && restarts < maxRestarts {
 			objects, restarts = bucket.List(&blob.ListOptions{Prefix: prefix}), restarts+1

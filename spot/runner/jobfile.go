@@ -49,7 +49,7 @@ func readJob(r io.Reader, defaultName string) (Job, error) {
 		return Job{}, fmt.Errorf("%w: %s", ErrInvalid, explainYAML(err))
 	}
 	var extra yaml.Node
-	if err := decoder.Decode(&extra); err != io.EOF && (err != nil || extra.Content[0].Tag != "!!null") {
+	if err := decoder.Decode(&extra); !errors.Is(err, io.EOF) && (err != nil || extra.Content[0].Tag != "!!null") {
 		return Job{}, fmt.Errorf("%w: a file holds one job, but a second document follows", ErrInvalid)
 	}
 	job := file.job()
@@ -69,7 +69,7 @@ var (
 
 func explainYAML(err error) string {
 	typeErr, ok := errors.AsType[*yaml.TypeError](err)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return "the file is empty"
 	} else if !ok {
 		return strings.TrimPrefix(err.Error(), "yaml: ")

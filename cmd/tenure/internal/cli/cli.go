@@ -36,8 +36,8 @@ func Main(commands ...*cobra.Command) int {
 	root := &cobra.Command{
 		Use:           "tenure",
 		Short:         "Run work on cheap, unreliable compute and finish it anyway",
-		Example: "  tenure run job.yaml\n  tenure forecast prices.json --check\n  tenure help run",
-		Version: currentVersion().Version,
+		Example:       "  tenure run job.yaml\n  tenure forecast prices.json --check\n  tenure help run",
+		Version:       currentVersion().Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
