@@ -124,7 +124,7 @@ func (e *engine) finish(now time.Time, n int, failure error, seen Observation) {
 	e.flights--
 	switch {
 	case failure != nil && f.canceled:
-		e.emit(now, EventCanceled, n, op.Name, "a dependency was lost")
+		e.emit(now, EventCancelled, n, op.Name, "a dependency was lost")
 		e.believe(now, n, u.seenState)
 		e.stale = true
 	case failure != nil:
@@ -182,9 +182,9 @@ func (e *engine) findOutdated(now time.Time, n int) {
 	}
 }
 
-func (e *engine) emit(now time.Time, kind EventKind, n int, operation, detail string) {
+func (e *engine) emit(now time.Time, kind EventKind, n int, operation, message string) {
 	seen := e.units[n].seen
-	e.events = append(e.events, Event{now, kind, e.sys.Nodes[n].Name, operation, seen.State, seen.Address, detail})
+	e.events = append(e.events, Event{now, kind, e.sys.Nodes[n].Name, operation, seen.State, seen.Address, message})
 }
 
 // takeEvents returns the events since its last call.

@@ -17,7 +17,7 @@ type Event struct {
 	// State and Address are the component's, as last observed.
 	State   string `json:"state,omitempty"`
 	Address string `json:"address,omitempty"`
-	Detail  string `json:"detail,omitempty"`
+	Message string `json:"message,omitempty"`
 }
 
 // EventKind says what an Event is about. Later releases may add kinds.
@@ -29,7 +29,7 @@ const (
 	EventBegan     EventKind = "began"     // an operation
 	EventFinished  EventKind = "finished"  // an operation
 	EventFailed    EventKind = "failed"    // an operation
-	EventCanceled  EventKind = "canceled"  // an operation, because a dependency was lost
+	EventCancelled EventKind = "cancelled" // an operation, because a dependency was lost
 	EventGaveUp    EventKind = "gave-up"   // on a component
 	EventConverged EventKind = "converged" // every component has reached its target
 )
@@ -54,8 +54,8 @@ func (e Event) String() string {
 	default:
 		line = e.Operation + " " + string(e.Kind)
 	}
-	if e.Detail != "" {
-		line += ": " + e.Detail
+	if e.Message != "" {
+		line += ": " + e.Message
 	}
 	return e.Component + ": " + line
 }

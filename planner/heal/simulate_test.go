@@ -52,8 +52,11 @@ func simulate(t *testing.T, topology *protocol.Topology, opts heal.MonkeyOptions
 }
 
 func TestHundredThousandFaultsOnRandomTopologies(t *testing.T) {
-	during := 0
-	for seed := range uint64(200) {
+	during, topologies := 0, 200
+	if testing.Short() {
+		topologies = 21
+	}
+	for seed := range uint64(topologies) {
 		gap := []time.Duration{20 * time.Second, 2 * time.Minute, 10 * time.Minute}[seed%3]
 		report := simulate(t, randomTopology(t, seed), heal.MonkeyOptions{Faults: 500, Gap: gap, Seed: seed})
 		require.Equal(t, 500, report.Faults)
@@ -61,7 +64,7 @@ func TestHundredThousandFaultsOnRandomTopologies(t *testing.T) {
 		require.Zero(t, report.UnsafeStarts, "seed %d", seed)
 		during += report.DuringRecovery
 	}
-	assert.Greater(t, during, 30_000)
+	assert.Greater(t, during, 150*topologies)
 }
 
 func TestStrategiesDifferAsIntended(t *testing.T) {

@@ -32,8 +32,8 @@ const (
 var (
 	// ErrNotDeployed is wrapped by the error for a name that the state folder does not know.
 	ErrNotDeployed = errors.New("not deployed")
-	// ErrSupervised is wrapped by the error for an application that another call or program is running.
-	ErrSupervised = errors.New("already supervised")
+	// ErrLocked is wrapped by the error for an application that another call or program is running.
+	ErrLocked = errors.New("already supervised")
 )
 
 func (m *Manager) folder(name string) string     { return filepath.Join(m.dir, "apps", label.For(name)) }
@@ -78,7 +78,7 @@ func (m *Manager) lock(ctx context.Context, name string) (*flock.Flock, error) {
 	defer cancel()
 	lock := flock.New(m.path(name, lockFile))
 	if _, err := lock.TryLockContext(brief, lockPoll); errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		return nil, fmt.Errorf("application %q is %w", name, ErrSupervised)
+		return nil, fmt.Errorf("application %q is %w", name, ErrLocked)
 	} else if err != nil {
 		return nil, err
 	}
@@ -95,7 +95,7 @@ func (m *Manager) seize(ctx context.Context, name string) (*flock.Flock, error) 
 		if err := os.WriteFile(m.path(name, downFile), nil, 0o600); err != nil {
 			return nil, err
 		}
-		if lock, err := m.lock(ctx, name); !errors.Is(err, ErrSupervised) {
+		if lock, err := m.lock(ctx, name); !errors.Is(err, ErrLocked) {
 			return lock, err
 		}
 	}

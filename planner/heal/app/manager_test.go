@@ -107,12 +107,15 @@ func TestDownEndsTheSupervisor(t *testing.T) {
 	assert.Contains(t, status.Components[0].LastFailure, "status 503")
 
 	_, err = manager.Open(t.Context(), shop)
-	require.ErrorIs(t, err, app.ErrSupervised)
+	require.ErrorIs(t, err, app.ErrLocked)
 	require.NoError(t, manager.Down(t.Context(), shop.Name))
 	require.ErrorIs(t, <-ended, app.ErrTakenDown)
 }
 
 func TestTwoHundredFaultsOnRealProcesses(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes about 20 s")
+	}
 	t.Parallel()
 	program := healtest.Program(t)
 	softcare := app.Application{Name: "softcare", Components: []app.Component{

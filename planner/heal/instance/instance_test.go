@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -56,14 +57,15 @@ func (c *cloud) Get(ctx context.Context, id string) (drivers.Instance, error) {
 type rig struct {
 	*cloud
 	t       *testing.T
+	dir     string // the provider's
 	site    instance.Site
 	program heal.Program
 }
 
 func newRig(t *testing.T, opts local.Options) *rig {
 	t.Parallel()
-	r := &rig{t: t, program: healtest.Program(t)}
-	opts.Dir = t.TempDir()
+	r := &rig{t: t, program: healtest.Program(t), dir: t.TempDir()}
+	opts.Dir = r.dir
 	provider, err := local.New(opts)
 	require.NoError(t, err)
 	r.cloud = &cloud{Provider: provider, launch: provider.Launch, offers: slices.Clone[[]drivers.Offer]}
@@ -147,8 +149,10 @@ func TestNothingIsStartedOnAnInstanceUnderNotice(t *testing.T) {
 	assert.Len(t, r.running(), 1)
 }
 
-// warn adds a notice to the heartbeat of the one running instance, whose agent will not write another soon.
+// warn adds a notice to the heartbeat of the one running instance, whose agent it freezes so that the heartbeat stays.
 func (r *rig) warn() {
+	freeze := exec.Command("sh", "-c", `kill -s STOP "$(cat "$(find "$0" -name pid)")"`, r.dir)
+	require.NoError(r.t, freeze.Run())
 	prefix := "apps/shop/db/" + r.running()[0].LaunchID + "/"
 	status, err := link.ReadStatus(r.t.Context(), r.site.Bucket, prefix)
 	require.NoError(r.t, err)

@@ -125,7 +125,7 @@ func (c *Controller) offers(ctx context.Context, boot drivers.Boot) ([]drivers.O
 }
 
 func (c *Controller) intend(offer drivers.Offer, boot drivers.Boot) *state {
-	id := "app-" + uuid.NewString()
+	id := "tenure-app-" + uuid.NewString() // cloud permissions are granted by this prefix
 	boot.Prefix = c.prefix + id + "/"
 	spec := drivers.LaunchSpec{ID: id, Market: offer.Market, OnDemand: c.opts.OnDemand, Resources: c.opts.Resources, Tags: c.tags, Boot: boot}
 	if offer.Auction && !spec.OnDemand {

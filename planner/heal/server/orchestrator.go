@@ -39,7 +39,7 @@ func classify(err error) error {
 		return refuse(http.StatusBadRequest, err)
 	case errors.Is(err, app.ErrNotDeployed):
 		return refuse(http.StatusNotFound, err)
-	case errors.Is(err, app.ErrSupervised):
+	case errors.Is(err, app.ErrLocked):
 		return refuse(http.StatusConflict, err)
 	}
 	return err
@@ -90,7 +90,7 @@ func (s *Server) enlist(name string) (context.Context, *run, error) {
 	case s.lifetime.Err() != nil:
 		return nil, nil, refuse(http.StatusServiceUnavailable, errors.New("the server is closing"))
 	case earlier != nil && !earlier.over():
-		return nil, nil, classify(fmt.Errorf("application %q is %w", name, app.ErrSupervised))
+		return nil, nil, classify(fmt.Errorf("application %q is %w", name, app.ErrLocked))
 	case earlier == nil && len(s.runs) >= s.opts.MaxApps:
 		return nil, nil, s.full()
 	}
