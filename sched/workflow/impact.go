@@ -135,7 +135,10 @@ func (r ResubmissionImpact) Replicas(ctx context.Context, g *Graph, p Platform) 
 		if err != nil {
 			return nil, err
 		}
-		order, l.pins = m.arrangement(m.firstCopies(plain.Slots))
+		// Pinned tasks cannot make room for a replica, so pin them only to keep a gain over HEFT.
+		if float64(plain.Makespan) < l.place(order)-tolerance {
+			order, l.pins = m.arrangement(m.firstCopies(plain.Slots))
+		}
 	}
 	l.grantReplicas(ctx, order, impacts, most)
 	return l.replicas, ctx.Err()

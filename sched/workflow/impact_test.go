@@ -54,6 +54,7 @@ func TestPoliciesOnAFork(t *testing.T) {
 		ReplicateAll{MaxReplicas: 9}:             {4, 4, 4},
 		ResubmissionImpact{Exact: true}:          {3, 1, 2},
 		ResubmissionImpact{}:                     {3, 1, 2},
+		ResubmissionImpact{Scheduler: Refined{}}: {3, 1, 2},
 		ResubmissionImpact{MaxReplicas: 1}:       {1, 1, 1},
 		ResubmissionImpact{MaxResubmissions: -1}: {3, 3, 3},
 	} {
