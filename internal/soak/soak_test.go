@@ -54,7 +54,7 @@ func job(round int) runner.Job {
 	}
 	job.Graph = []runner.Task{{Name: "0"}, {Name: "1", Needs: []string{"0"}}, {Name: "2", Needs: []string{"0"}}, {Name: "3", Needs: []string{"1", "2"}}}
 	if round%3 == 2 {
-		job.Replication = runner.Replication{Policy: "all", Max: 2}
+		job.Replication = runner.Replication{Policy: "replicate-all", Max: 2}
 	}
 	return job
 }

@@ -203,7 +203,7 @@ func TestGraphSkipsWhatNeedsAFailure(t *testing.T) {
 func TestFirstReplicaWins(t *testing.T) {
 	simulate(t, func(s *sim) {
 		job := s.job(1, time.Hour)
-		job.Replication = runner.Replication{Policy: "all", Max: 3}
+		job.Replication = runner.Replication{Policy: "replicate-all", Max: 3}
 		s.agent.Work = func(a wire.Attempt) time.Duration { return []time.Duration{5, 1, 9}[a.Number-1] * time.Hour }
 		began := time.Now()
 		require.Len(s, s.run(job).Instances, 3)
@@ -225,7 +225,7 @@ func TestImpactReplicatesTheCriticalTask(t *testing.T) {
 func TestFallingBehindASoftDeadlineAddsCopies(t *testing.T) {
 	simulate(t, func(s *sim) {
 		job := diamond(s)
-		job.Replication = runner.Replication{Policy: "resubmit", SoftDeadline: 90 * time.Minute}
+		job.Replication = runner.Replication{Policy: "resubmit-only", SoftDeadline: 90 * time.Minute}
 		require.Equal(s, []int{1, 1, 1, 1}, attempts(s.run(job)))
 		job.Name = "late"
 		s.outages(-time.Minute, time.Hour)

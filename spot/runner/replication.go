@@ -11,8 +11,8 @@ import (
 
 // replicationPolicies makes each policy that a job can name, given the most copies of a task.
 var replicationPolicies = map[string]func(copies, failures int) workflow.ReplicationPolicy{
-	"resubmit": func(_, _ int) workflow.ReplicationPolicy { return workflow.ResubmitOnly{} },
-	"all":      func(copies, _ int) workflow.ReplicationPolicy { return workflow.ReplicateAll{MaxReplicas: copies} },
+	"resubmit-only": func(_, _ int) workflow.ReplicationPolicy { return workflow.ResubmitOnly{} },
+	"replicate-all": func(copies, _ int) workflow.ReplicationPolicy { return workflow.ReplicateAll{MaxReplicas: copies} },
 	"impact": func(copies, failures int) workflow.ReplicationPolicy {
 		return workflow.ResubmissionImpact{MaxReplicas: copies, MaxResubmissions: failures}
 	},
@@ -20,7 +20,7 @@ var replicationPolicies = map[string]func(copies, failures int) workflow.Replica
 
 func (r Replication) policy() string {
 	if r == (Replication{}) {
-		return "resubmit"
+		return "resubmit-only"
 	}
 	return cmp.Or(r.Policy, "impact")
 }
