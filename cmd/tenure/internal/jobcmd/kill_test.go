@@ -173,6 +173,9 @@ func TestStandbyTakesOverAPostgresState(t *testing.T) {
 
 // runThroughOutages kills the controller once, and checks that real progress survived ten outages or more.
 func runThroughOutages(t *testing.T, provider string, hours int) {
+	if testing.Short() {
+		t.Skip("replays days of a market")
+	}
 	p := newProject(t, 8, 10*hours, fmt.Sprintf("work: %dh\ncheckpoint: {mode: request, cost: 5m}\n", hours))
 	args := []string{"run", "job.yaml", "--provider", provider, "--json"}
 	p.start(args...).await("revoked", 20).await("checkpointed", 8).end(syscall.SIGKILL)
