@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -35,6 +36,7 @@ type Table struct {
 // alternatives, as in "timestamp|time", here and in the accessors.
 func NewTable(text io.Reader, required ...string) (*Table, error) {
 	lines := bufio.NewReaderSize(Lines(text), 64<<10)
+	fewest, nearest := required, 1 // what the line most like a header lacks
 	for n := 1; n <= maxPreamble+1; n++ {
 		line, err := lines.ReadSlice('\n')
 		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull) {
@@ -44,7 +46,10 @@ func NewTable(text io.Reader, required ...string) (*Table, error) {
 		for _, comma := range ",;\t|" {
 			names, _ := newCSV(strings.NewReader(string(line)), comma).Read() // a line that does not parse is no header
 			t := &Table{columns: indexColumns(names), width: len(names), above: n}
-			if t.hasAll(required) && (best == nil || len(t.columns) > len(best.columns)) {
+			if missing := t.lacking(required); len(missing) < len(fewest) {
+				fewest, nearest = missing, n
+			}
+			if len(t.lacking(required)) == 0 && (best == nil || len(t.columns) > len(best.columns)) {
 				best = t.from(lines, comma)
 			}
 		}
@@ -52,7 +57,7 @@ func NewTable(text io.Reader, required ...string) (*Table, error) {
 			return best, nil
 		}
 	}
-	return nil, fmt.Errorf("line 1: %w: expected the columns %s", ErrNoHeader, strings.Join(required, ", "))
+	return nil, fmt.Errorf("line %d: %w: expected the columns %s; missing %s", nearest, ErrNoHeader, strings.Join(required, ", "), strings.Join(fewest, ", "))
 }
 
 // NewBareTable reads text that has no header, naming its columns in order.
@@ -89,13 +94,8 @@ func fold(name string) string {
 	}, name)
 }
 
-func (t *Table) hasAll(names []string) bool {
-	for _, name := range names {
-		if !t.Column(name).Exists() {
-			return false
-		}
-	}
-	return true
+func (t *Table) lacking(names []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return t.Column(name).Exists() })
 }
 
 // A Column is a place in each row of a Table.

@@ -27,7 +27,8 @@ type controller struct {
 	lock       *store.Lock
 	site       *site
 	job        Job
-	fresh      bool // the state has not seen this job before
+	fresh      bool    // the state has not seen this job before
+	earlier    *ledger // of the job that had its name, if it is fresh
 	files      []jobFileEntry
 	agentFiles map[string]string
 	agents     map[string]drivers.AgentBinary
@@ -188,7 +189,7 @@ func (c *controller) conclude(ctx context.Context) error {
 	var cause error
 	switch s := c.summary(); {
 	case s.Succeeded == s.Tasks && !slices.ContainsFunc(c.tasks, c.undelivered):
-		c.record.State, c.record.Reason = JobSucceeded, ""
+		c.record.State = JobSucceeded
 	case c.halting != nil:
 		c.record.State, c.record.Reason, cause = c.halting.state, c.halting.reason, c.halting.cause
 	default:

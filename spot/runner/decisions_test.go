@@ -278,3 +278,11 @@ func TestShareNeverOvercommitsMemory(t *testing.T) {
 		require.Equal(s, 4, most)
 	})
 }
+
+func TestAMissedDeadlineIsReported(t *testing.T) {
+	simulate(t, func(s *sim) {
+		job := s.job(1, time.Hour)
+		job.Deadline, s.agent.Work = 90*time.Minute, takes(2*time.Hour)
+		require.Contains(s, s.run(job).Reason, "past the deadline")
+	})
+}

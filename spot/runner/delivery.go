@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	"github.com/tenure/tenure/spot/checkpoint"
@@ -60,9 +61,8 @@ func fetch(ctx context.Context, checkpoints *checkpoint.Store, manifest, dir str
 	return os.Rename(partial, dir)
 }
 
-// claimOutput sees to it that delivery will replace nothing but the outputs of
-// this job, or of an earlier run of it.
-func (c *controller) claimOutput(earlier *ledger) error {
+// claimOutput sees to it that delivery will replace nothing but this job's own outputs.
+func (c *controller) claimOutput() error {
 	if c.opts.Output == "" {
 		return nil
 	}
@@ -71,7 +71,7 @@ func (c *controller) claimOutput(earlier *ledger) error {
 		return err
 	}
 	ours := map[string]bool{}
-	for _, l := range []*ledger{c.ledger, earlier} {
+	for _, l := range []*ledger{c.ledger, c.earlier} {
 		if l != nil && l.record.Output == output {
 			for _, t := range l.tasks {
 				ours[t.Name] = true
@@ -94,5 +94,27 @@ func (c *controller) claimOutput(earlier *ledger) error {
 		}
 	}
 	c.record.Output = output
+	return nil
+}
+
+// setAside moves the outputs of the job that had this one's name, so that they are neither lost nor mixed with the new.
+func (c *controller) setAside() error {
+	if c.earlier == nil || c.record.Output == "" || c.earlier.record.Output != c.record.Output {
+		return nil
+	}
+	aside, moved := filepath.Join(c.record.Output, ".earlier", strconv.Itoa(c.earlier.record.Serial)+"-"+c.earlier.record.ID), false
+	for _, t := range c.earlier.tasks {
+		dir := filepath.Join(c.record.Output, t.Name)
+		if entries, _ := os.ReadDir(dir); len(entries) == 0 {
+			continue
+		}
+		if err := errors.Join(os.MkdirAll(aside, 0o777), os.Rename(dir, filepath.Join(aside, t.Name))); err != nil {
+			return err
+		}
+		moved = true
+	}
+	if moved {
+		c.advise("the earlier outputs are now in %s", aside)
+	}
 	return nil
 }

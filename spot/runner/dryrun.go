@@ -48,9 +48,6 @@ func (r *Runner) Plan(ctx context.Context, job Job) (Plan, error) {
 	}
 	defer c.site.close()
 	plan := Plan{Pools: []PoolPlan{}, Checkpoints: []time.Duration{}}
-	for _, e := range c.events {
-		plan.Warnings = append(plan.Warnings, e.Message)
-	}
 	known := map[rankKey][]PoolPlan{}
 	for _, t := range c.planner.order {
 		if !t.unfinished() {
@@ -61,7 +58,6 @@ func (r *Runner) Plan(ctx context.Context, job Job) (Plan, error) {
 			known[key] = c.planner.expectations(t, key.task)
 		}
 		if plan.Tasks++; len(known[key]) == 0 {
-			plan.Warnings = append(plan.Warnings, "task "+t.Name+" has no pool whose price is within the bid")
 			continue
 		}
 		plan.ExpectedCost += known[key][0].ExpectedCost
@@ -72,6 +68,10 @@ func (r *Runner) Plan(ctx context.Context, job Job) (Plan, error) {
 			plan.Task, plan.Pools = t.Name, known[key]
 			plan.Checkpoints = append(plan.Checkpoints, c.planner.firstSchedule(t, key.task)...)
 		}
+	}
+	c.adviseOnPlan(plan)
+	for _, e := range c.events {
+		plan.Warnings = append(plan.Warnings, e.Message)
 	}
 	return plan, nil
 }

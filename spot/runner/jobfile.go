@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -21,6 +22,11 @@ import (
 
 const maxJobFile = 2 << 20
 
+var (
+	extension = regexp.MustCompile(`(?i)\.(ya?ml|json)(\.gz|\.zst)?$`)
+	notInName = regexp.MustCompile(`[^\pL\pN_.-]+`)
+)
+
 // ReadJob reads and validates a job written in YAML or JSON, of at most 2 MiB.
 // An unknown key is an error. Errors wrap ErrInvalid and name the line.
 func ReadJob(r io.Reader) (Job, error) { return readJob(r, "job") }
@@ -28,10 +34,8 @@ func ReadJob(r io.Reader) (Job, error) { return readJob(r, "job") }
 // ReadJobFile is ReadJob on a file. The job's files are relative to that file,
 // and a job without a name is named after it.
 func ReadJobFile(path string) (Job, error) {
-	stem, _, _ := strings.Cut(filepath.Base(path), ".")
-	if !validName.MatchString(stem) {
-		stem = "job"
-	}
+	stem := strings.Trim(notInName.ReplaceAllString(extension.ReplaceAllString(filepath.Base(path), ""), "-"), "-_.")
+	stem = cmp.Or(string([]rune(stem)[:min(utf8.RuneCountInString(stem), 63)]), "job")
 	job, err := input.File(path, func(r io.Reader) (Job, error) { return readJob(r, stem) })
 	job.Dir = filepath.Dir(path)
 	return job, err
@@ -64,7 +68,8 @@ func readJob(r io.Reader, defaultName string) (Job, error) {
 // These phrases of yaml's name our Go types, which mean nothing to the file's author.
 var (
 	unknownField = regexp.MustCompile(`field (.*) not found in type .*`)
-	wrongType    = regexp.MustCompile("cannot unmarshal !!(\\w+)( `.*`)? into .*")
+	wrongType    = regexp.MustCompile("cannot unmarshal !!(\\w+)( `.*`)? into (struct|\\[\\]|map|runner\\.)?.*")
+	plainly      = strings.NewReplacer("yaml: ", "", "found character that cannot start any token", "a tab, backtick or @ stands where YAML allows none")
 )
 
 func explainYAML(err error) string {
@@ -72,12 +77,16 @@ func explainYAML(err error) string {
 	if errors.Is(err, io.EOF) {
 		return "the file is empty"
 	} else if !ok {
-		return strings.TrimPrefix(err.Error(), "yaml: ")
+		return plainly.Replace(err.Error())
 	}
 	var problems []string
 	for _, problem := range typeErr.Errors[:min(len(typeErr.Errors), 5)] {
 		problem = unknownField.ReplaceAllString(problem, `unknown key "$1"`)
-		problems = append(problems, wrongType.ReplaceAllString(problem, "this $1$2 is not the kind of value that belongs here"))
+		if match := wrongType.FindStringSubmatch(problem); match != nil {
+			want := cmp.Or(map[string]string{"": "a single value of another kind", "[]": "a list, such as [a, b]"}[match[3]], "keys and values, such as {key: value}")
+			problem = strings.Replace(problem, match[0], "expected "+want+", not "+cmp.Or(strings.TrimSpace(match[2]), "this"), 1)
+		}
+		problems = append(problems, problem)
 	}
 	return strings.Join(problems, "; ")
 }
@@ -207,7 +216,9 @@ type sizeValue int64
 
 func (s *sizeValue) UnmarshalYAML(node *yaml.Node) error {
 	parsed, err := units.ParseBytes(node.Value)
-	*s = sizeValue(parsed)
+	if *s = sizeValue(parsed); node.Tag != "!!str" && 0 < parsed && parsed < 1<<20 {
+		err = fmt.Errorf("%s needs a unit, as in %[1]sGiB", node.Value)
+	}
 	return atLine(node, err)
 }
 

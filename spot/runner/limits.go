@@ -46,14 +46,14 @@ func (c *controller) enforceLimits() {
 		return
 	}
 	if limits.Time > 0 && c.now.Sub(c.record.SubmittedAt) >= limits.Time {
-		c.halt(JobStopped, fmt.Sprintf("the time limit of %v is reached", limits.Time), nil)
+		c.halt(JobStopped, fmt.Sprintf("the time limit of %v is reached; raise it to go on", limits.Time), nil)
 	} else if !c.affordable(0) {
 		c.haltForSpend()
 	}
 }
 
 func (c *controller) haltForSpend() {
-	c.halt(JobStopped, fmt.Sprintf("the spending limit of %g is reached", c.job.Limits.Spend), nil)
+	c.halt(JobStopped, fmt.Sprintf("the spending limit of %g is reached; raise it to go on", c.job.Limits.Spend), nil)
 }
 
 // affordable reports whether the job could still wind down within its spending

@@ -3,6 +3,7 @@ package runner
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -91,6 +92,9 @@ func (p *pools) ranked(need drivers.Resources, t spot.Task) []placement {
 		if pool := p.pool(offer, time.Time{}); pool.Forecast.BidPrice == 0 || pool.Forecast.BidPrice >= offer.SpotPrice {
 			offers[offer.Market], candidates = offer, append(candidates, pool)
 		}
+	}
+	if len(candidates) == 0 && p.c.job.Deadline == 0 {
+		p.c.warn("waiting", fmt.Errorf("every market's price is above the bid, %v", p.bid))
 	}
 	var ranking []placement
 	for _, choice := range p.chooser.Rank(p.c.now, t, candidates) {

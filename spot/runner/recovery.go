@@ -163,6 +163,11 @@ func (c *controller) succeeded(a *attempt, result *savedWork) {
 	t.State, t.Result, t.Error, t.Lineage, t.Suspect = TaskSucceeded, result, "", nil, ""
 	t.OnDemandCost = in.Offer.OnDemandPrice * result.Work.Hours() / float64(max(in.Slots, 1))
 	c.barrenLosses = 0
+	// The instance's end dates a result that waited for its controller.
+	if late := cmp.Or(in.EndedAt, c.now).Sub(c.record.SubmittedAt.Add(c.job.Deadline)); c.job.Deadline > 0 && late > 0 {
+		c.record.Reason = fmt.Sprintf("%v past the deadline", late.Round(time.Second))
+		c.saveJob()
+	}
 	for _, rival := range t.attempts {
 		if !rival.Over {
 			c.stop(rival, wire.StopNow)

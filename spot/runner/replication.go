@@ -133,6 +133,6 @@ func (r *replication) watchSoftDeadline(ctx context.Context) error {
 		return err
 	}
 	r.extra++
-	p.emit(Event{Kind: EventWarning, Message: fmt.Sprintf("%v behind the soft deadline; replicating more", late.Round(time.Second))})
+	p.advise("%v behind the soft deadline; replicating more", late.Round(time.Second))
 	return r.replan(ctx)
 }

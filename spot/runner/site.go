@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"gocloud.dev/blob"
@@ -36,11 +38,32 @@ type site struct {
 func (r *Runner) providerURLs(job *jobRecord) []string {
 	switch {
 	case len(r.opts.ProviderURLs)+len(r.opts.Providers) > 0:
-		return r.opts.ProviderURLs
+		urls := slices.Clone(r.opts.ProviderURLs)
+		for i := range urls {
+			urls[i] = anchored(urls[i])
+		}
+		return urls
 	case len(job.ProviderURLs) > 0:
 		return job.ProviderURLs
 	}
 	return []string{"local://"}
+}
+
+// anchored makes the files that a provider's URL names absolute, so that the job can be resumed or cancelled from any folder.
+func anchored(providerURL string) string {
+	base, rawQuery, _ := strings.Cut(providerURL, "?")
+	query, err := url.ParseQuery(rawQuery)
+	if err != nil || len(query) == 0 {
+		return providerURL // its driver will say what is wrong
+	}
+	for _, key := range []string{"trace", "setup", "kubeconfig"} {
+		for i, path := range query[key] {
+			if absolute, err := filepath.Abs(path); err == nil && path != "" {
+				query[key][i] = absolute
+			}
+		}
+	}
+	return base + "?" + query.Encode()
 }
 
 func (r *Runner) openSite(ctx context.Context, job *jobRecord) (*site, error) {
@@ -80,8 +103,8 @@ func (r *Runner) openProviders(ctx context.Context, s *site, job *jobRecord) err
 	if err != nil {
 		return err
 	}
-	for _, url := range r.providerURLs(job) {
-		p, err := drivers.Open(ctx, url, drivers.OpenOptions{Dir: filepath.Join(dir, "providers"), Logger: r.opts.Logger})
+	for _, address := range r.providerURLs(job) {
+		p, err := drivers.Open(ctx, address, drivers.OpenOptions{Dir: filepath.Join(dir, "providers"), Logger: r.opts.Logger})
 		if errors.Is(err, drivers.ErrInvalid) {
 			return fmt.Errorf("%w: %w", ErrInvalid, err)
 		} else if err != nil {

@@ -57,7 +57,7 @@ type Summary struct {
 type Report struct {
 	Name  string   `json:"name"`
 	State JobState `json:"state"`
-	// Reason says why a job stopped or failed.
+	// Reason says why a job stopped or failed, or by how much it missed its deadline.
 	Reason      string    `json:"reason,omitempty"`
 	SubmittedAt time.Time `json:"submitted_at"`
 	UpdatedAt   time.Time `json:"updated_at"`

@@ -31,11 +31,10 @@ func (r *Runner) verify(ctx context.Context, job Job) (*controller, error) {
 	if c.files, err = job.listFiles(r.state, r.opts.Output, r.opts.Bucket); err != nil {
 		return nil, err
 	}
-	earlier, err := r.openLedger(ctx, c)
-	if err != nil {
+	if err := r.openLedger(ctx, c); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(c.claimOutput(earlier), c.loadEstimates(ctx)); err != nil {
+	if err := errors.Join(c.claimOutput(), c.loadEstimates(ctx)); err != nil {
 		return nil, err
 	}
 	if c.site, err = r.openSite(ctx, c.record); err != nil {
@@ -51,20 +50,19 @@ func (r *Runner) verify(ctx context.Context, job Job) (*controller, error) {
 	return c, nil
 }
 
-// openLedger gives c the ledger of the job that it resumes, or a new one. In
-// that case it also returns the ledger of the job that had the name, if any.
-func (r *Runner) openLedger(ctx context.Context, c *controller) (earlier *ledger, err error) {
+// openLedger gives c the ledger of the job that it resumes, or a new one.
+func (r *Runner) openLedger(ctx context.Context, c *controller) error {
 	fingerprint, err := c.fingerprint()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	bucket, err := bucketLocation(r.opts.Bucket)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	jobs, err := r.allJobs(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	record := &jobRecord{ID: store.NewID(), Name: c.job.Name, Fingerprint: fingerprint, Bucket: bucket}
 	var last *jobRecord
@@ -74,22 +72,22 @@ func (r *Runner) openLedger(ctx context.Context, c *controller) (earlier *ledger
 		}
 	}
 	if last != nil {
-		if earlier, err = loadLedger(ctx, r.store, last); err != nil {
-			return nil, err
+		if c.earlier, err = loadLedger(ctx, r.store, last); err != nil {
+			return err
 		}
 		switch sameBucket := bucket == "" || bucket == last.Bucket; {
 		case last.Fingerprint == fingerprint && sameBucket:
-			c.ledger = earlier
-			return nil, nil
+			c.ledger, c.earlier = c.earlier, nil
+			return nil
 		case !last.State.finished():
-			return nil, fmt.Errorf("%w: the state has an unfinished job %q with other commands, files, tasks or bucket; cancel it or choose another name", ErrInvalid, last.Name)
+			return fmt.Errorf("%w: the state has an unfinished job %q with other commands, files, tasks or bucket; cancel it or choose another name", ErrInvalid, last.Name)
 		}
 	}
 	c.ledger, c.fresh = &ledger{record: record}, true
 	for i, spec := range c.job.tasks() {
 		c.tasks = append(c.tasks, &task{taskRecord: &taskRecord{Index: i, Name: spec.Name, State: TaskWaiting}})
 	}
-	return earlier, nil
+	return nil
 }
 
 // fingerprint covers what decides a job's outputs. Estimates, resources and limits may change between runs.
@@ -176,8 +174,11 @@ func (c *controller) checkSite(ctx context.Context) (err error) {
 
 // prepare joins the job to its ledger, and reopens what had failed.
 func (c *controller) prepare(context.Context) error {
-	if c.now = c.site.now(); c.fresh {
+	if c.now = c.site.now(); c.fresh || c.record.State == JobCancelled || c.record.State == JobFailed {
 		c.record.SubmittedAt = c.now
+	}
+	if c.earlier != nil {
+		c.advise("the job's commands, files, tasks or bucket have changed, so every task runs afresh")
 	}
 	byName := map[string]*task{}
 	for _, t := range c.tasks {
@@ -205,8 +206,8 @@ func (c *controller) prepare(context.Context) error {
 		}
 		c.updateState(t)
 	}
-	if guessed > 0 {
-		c.emit(Event{Kind: EventWarning, Message: fmt.Sprintf("%d tasks have no work estimate and no similar earlier run; assuming %v", guessed, unknownWork)})
+	if c.adviseOnFiles(); guessed > 0 {
+		c.advise("%d tasks have no work estimate and no similar earlier run; assuming %v", guessed, unknownWork)
 	}
 	return nil
 }
@@ -231,6 +232,7 @@ func (c *controller) checkMarkets(ctx context.Context) (err error) {
 		c.markets.estimator.Retain(known.Market, known.Lifetime)
 	}
 	s := c.survey(ctx, c.brief())
+	c.now = c.site.now() // or the prices just read would lie in the future
 	c.warn("reading market history", errors.Join(s.historyErr, c.markets.learn(s)))
 	if c.warn("reading prices", s.offersErr); len(c.active) > 0 {
 		return nil
@@ -271,7 +273,13 @@ func (c *controller) submit(ctx context.Context) (err error) {
 	if c.metrics, err = newMetrics(c.opts.MeterProvider); err != nil {
 		return err
 	}
-	c.record.State, c.record.Reason, c.reported = JobRunning, "", c.summary()
+	if err := c.setAside(); err != nil {
+		return err
+	}
+	if c.record.State != JobSucceeded {
+		c.record.Reason = ""
+	}
+	c.record.State, c.reported = JobRunning, c.summary()
 	c.saveJob()
 	cancelTable.Delete(&c.batch, c.record.ID, c.record.ID)
 	return c.store.Commit(ctx, &c.batch, c.lock)

@@ -47,7 +47,7 @@ func showReport(cmd *cobra.Command, report runner.Report, detailed bool) error {
 		if report.Reason != "" && report.Reason != state {
 			state += " (" + report.Reason + ")"
 		}
-		fmt.Fprintln(w, "JOB\tSTATE\tSUCCEEDED\tFAILED\tREVOCATIONS\tCHECKPOINTS\tCOST\tON DEMAND")
+		fmt.Fprintln(w, "JOB\tSTATE\tSUCCEEDED\tFAILED\tREVOCATIONS\tCHECKPOINTS\tCOST\tFINISHED WORK AT ON-DEMAND PRICES")
 		fmt.Fprintf(w, "%s\t%s\t%d/%d\t%d\t%d\t%d\t%.2f\t%.2f\n", report.Name, state, report.Succeeded, report.Tasks,
 			report.Failed, report.Revocations, report.Checkpoints, report.Cost, report.OnDemandCost)
 		heading := "\nTASK\tSTATE\tSAVED\tESTIMATE\tATTEMPTS\tFAILURES\tERROR\n"
