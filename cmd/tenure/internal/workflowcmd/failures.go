@@ -49,6 +49,18 @@ func (f *failureFlags) failures(cmd *cobra.Command) (workflow.Failures, error) {
 	return failures, nil
 }
 
+// describe names the failures that were simulated, since the default ones are not on the command line.
+func (f *failureFlags) describe(rate float64) string {
+	text := fmt.Sprintf("each run of a task fails with probability %v (--failure-rate)", rate)
+	switch {
+	case f.mtbf > 0:
+		text += fmt.Sprintf("; each processor fails every %v on average, for %v", f.mtbf, f.repair)
+	case f.outages != "":
+		text += "; processors have the outages in " + printable(f.outages)
+	}
+	return text
+}
+
 func (f *failureFlags) readFleet() (health.Fleet, error) {
 	records, err := health.ReadFile(f.outages)
 	if err != nil {

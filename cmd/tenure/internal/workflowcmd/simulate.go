@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,6 +18,7 @@ type simulateReport struct {
 	Tasks       int                     `json:"tasks"`
 	Runs        int                     `json:"runs"`
 	Probability float64                 `json:"probability"`
+	FailureRate float64                 `json:"failure_rate"`
 	Policies    map[string]policyReport `json:"policies"`
 }
 
@@ -53,6 +55,9 @@ func simulateCommand() *cobra.Command {
 			if s.runs < 1 || !(s.probability > 0 && s.probability <= 1) {
 				return cli.BadInput(errors.New("--runs must be at least 1, and --probability above 0 and at most 1"))
 			}
+			for i, name := range s.policies {
+				s.policies[i] = strings.TrimSpace(name)
+			}
 			p, err := s.load(args[0])
 			if err != nil {
 				return cli.BadInput(err)
@@ -80,7 +85,7 @@ func simulateCommand() *cobra.Command {
 }
 
 func (s *simulator) compare(ctx context.Context, p problem, failures workflow.Failures) (simulateReport, error) {
-	report := simulateReport{Tasks: p.graph.Len(), Runs: s.runs, Probability: s.probability, Policies: map[string]policyReport{}}
+	report := simulateReport{Tasks: p.graph.Len(), Runs: s.runs, Probability: s.probability, FailureRate: failures.PerRun, Policies: map[string]policyReport{}}
 	for _, name := range s.policies {
 		policy, err := s.policy(name, p.scheduler)
 		if err != nil {
@@ -119,7 +124,7 @@ func (s *simulator) print(w io.Writer, report simulateReport) {
 			fmt.Fprintf(w, "\t%.1f%%", 100**r.DeadlineMet)
 		}
 	}
-	fmt.Fprintln(w)
+	fmt.Fprintf(w, "\n\n%d runs: %s\n", report.Runs, s.describe(report.FailureRate))
 }
 
 func briefOrNone(seconds *float64) string {

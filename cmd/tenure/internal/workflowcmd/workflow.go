@@ -28,7 +28,7 @@ func Commands() []*cobra.Command {
 
 // A setup holds the flags that plan and simulate share.
 type setup struct {
-	speeds, risks        []float64
+	speeds, risks        []string
 	riskHorizon          time.Duration
 	bandwidth, algorithm string
 	repmax, resmax       int
@@ -37,10 +37,10 @@ type setup struct {
 
 func (s *setup) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.Float64SliceVar(&s.speeds, "speeds", []float64{1, 1, 1, 1}, "the speed of each processor")
+	flags.StringSliceVar(&s.speeds, "speeds", []string{"1", "1", "1", "1"}, "the speed of each processor, as `numbers` with commas between")
 	flags.Lookup("speeds").DefValue = "1,1,1,1"
 	flags.StringVar(&s.bandwidth, "bandwidth", "125MB", "bytes per second between processors; 0 makes transfers free")
-	flags.Float64SliceVar(&s.risks, "risks", nil, "each processor's probability of failing, which steers placement")
+	flags.StringSliceVar(&s.risks, "risks", nil, "each processor's probability of failing, as `numbers`, which steers placement")
 	cli.DurationFlag(cmd, &s.riskHorizon, "risk-horizon", 0, "the period that --risks refer to (default: one run of a task)")
 	flags.StringVar(&s.algorithm, "algorithm", "refined", "the scheduler: refined or heft")
 	flags.IntVar(&s.repmax, "repmax", 3, "the most copies of a task at once")
@@ -81,19 +81,39 @@ func (s *setup) platform() (workflow.Platform, error) {
 		return p, fmt.Errorf("--bandwidth: %w", err)
 	}
 	p.Bandwidth = float64(bandwidth)
-	if len(s.risks) > 0 && len(s.risks) != len(s.speeds) {
-		return p, fmt.Errorf("--risks has %d values for %d processors", len(s.risks), len(s.speeds))
+	speeds, err := numbers("--speeds", s.speeds)
+	if err != nil {
+		return p, err
 	}
-	for i, speed := range s.speeds {
+	risks, err := numbers("--risks", s.risks)
+	if err != nil {
+		return p, err
+	}
+	if len(risks) > 0 && len(risks) != len(speeds) {
+		return p, fmt.Errorf("--risks has %d values for %d processors", len(risks), len(speeds))
+	}
+	for i, speed := range speeds {
 		if speed <= 0 {
 			return p, fmt.Errorf("--speeds must be positive, not %v", speed)
 		}
 		p.Processors = append(p.Processors, workflow.Processor{Speed: speed})
-		if len(s.risks) > 0 {
-			p.Processors[i].Risk = s.risks[i]
+		if len(risks) > 0 {
+			p.Processors[i].Risk = risks[i]
 		}
 	}
 	return p, nil
+}
+
+// numbers allows spaces around each item, which pflag's own list of numbers does not.
+func numbers(flag string, items []string) ([]float64, error) {
+	values := make([]float64, len(items))
+	for i, item := range items {
+		var err error
+		if values[i], err = strconv.ParseFloat(strings.TrimSpace(item), 64); err != nil {
+			return nil, fmt.Errorf("%s takes numbers with commas between, and %q is not a number", flag, item)
+		}
+	}
+	return values, nil
 }
 
 func readGraph(path string) (*workflow.Graph, error) {
