@@ -82,16 +82,47 @@ func (f *flags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	if err := checkFleetSize(found.fleets, f.fleetSize); err != nil {
+		return cli.BadInput(err)
+	}
 	if f.check {
 		return check(cmd, found.fleets)
 	}
 	report := struct {
 		Nodes []nodeReport `json:"nodes"`
 	}{found.assess(at, f.assess)}
+	if len(report.Nodes) == 0 {
+		return cli.BadInput(nothingToJudge(found.fleets, at))
+	}
 	slices.SortFunc(report.Nodes, func(a, b nodeReport) int {
 		return cmp.Or(cmp.Compare(b.Level, a.Level), cmp.Compare(b.Score, a.Score), cmp.Compare(a.Node, b.Node))
 	})
 	return cli.Report(cmd, report, func(w io.Writer) { printNodes(w, report.Nodes, cmp.Or(f.top, len(report.Nodes))) })
+}
+
+// checkFleetSize refuses a --nodes that a log which takes its size from it contradicts.
+func checkFleetSize(fleets []health.Fleet, size int) error {
+	for _, fleet := range fleets {
+		named := map[string]bool{}
+		for _, outage := range fleet.Outages {
+			named[outage.Node] = true
+		}
+		if delete(named, ""); size > 0 && fleet.Size == size && len(named) > size {
+			return fmt.Errorf("--nodes is %d, but the outages of one fleet name %d nodes", size, len(named))
+		}
+	}
+	return nil
+}
+
+func nothingToJudge(fleets []health.Fleet, at time.Time) error {
+	var all health.Fleet
+	for _, fleet := range fleets {
+		all.Outages = append(all.Outages, fleet.Outages...)
+	}
+	if first, _ := all.Span(); !at.IsZero() && !first.Before(at) {
+		return fmt.Errorf("no node is known at %s: the first outage begins at %s", at.UTC().Format(time.RFC3339), first.UTC().Format(time.RFC3339))
+	}
+	return errors.New("the sources tell of no node")
 }
 
 func printNodes(w io.Writer, nodes []nodeReport, top int) {
