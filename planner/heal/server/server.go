@@ -85,6 +85,7 @@ func New(opts Options) (*Server, error) {
 	if opts.Orchestrator != nil {
 		s.routeOrchestrator()
 	}
+	s.routes.HandleFunc("/", s.unrouted)
 	return s, nil
 }
 
@@ -156,6 +157,25 @@ func (s *Server) handle(pattern string, serve func(http.ResponseWriter, *http.Re
 	})
 }
 
+// unrouted stands in for ServeMux's own 404 and 405, which are plain text.
+func (s *Server) unrouted(w http.ResponseWriter, r *http.Request) {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodDelete} {
+		if _, pattern := s.routes.Handler(&http.Request{Method: method, Host: r.Host, URL: r.URL}); pattern != "/" {
+			allowed = append(allowed, method)
+		}
+	}
+	switch methods := strings.Join(allowed, ", "); {
+	case methods != "":
+		w.Header().Set("Allow", methods)
+		s.fail(w, refuse(http.StatusMethodNotAllowed, fmt.Errorf("%s takes %s, not %s", r.URL.Path, methods, r.Method)))
+	case s.opts.Orchestrator == nil && strings.HasPrefix(r.URL.Path+"/", "/apps/"):
+		s.fail(w, refuse(http.StatusNotFound, errors.New("this server only plans, under /mm: /apps needs --orchestrate, or Options.Orchestrator in Go")))
+	default:
+		s.fail(w, refuse(http.StatusNotFound, fmt.Errorf("there is no route %s", r.URL.Path)))
+	}
+}
+
 func (s *Server) fail(w http.ResponseWriter, err error) {
 	refused, ok := errors.AsType[refusal](err)
 	if !ok {
@@ -189,6 +209,9 @@ func readTemplate(body io.Reader) (*tosca.Template, error) {
 		return nil, refuse(http.StatusBadRequest, err)
 	}
 	template, err := tosca.Read(bytes.NewReader(data), tosca.Options{})
+	if errors.Is(err, tosca.ErrNotTemplate) {
+		err = fmt.Errorf("%w; this server takes no Compose files", err)
+	}
 	if err != nil {
 		return nil, refuse(http.StatusBadRequest, err)
 	}

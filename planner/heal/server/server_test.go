@@ -136,6 +136,14 @@ func TestAdmission(t *testing.T) {
 	}
 }
 
+func TestUnknownRoutesAnswerInJSON(t *testing.T) {
+	c := newClient(t, server.Options{})
+	assert.JSONEq(t, `{"error": "there is no route /appstore"}`, c.expect(404, "GET", "/appstore", ""))
+	assert.JSONEq(t, `{"error": "/mm/shop takes PUT, DELETE, not GET"}`, c.expect(405, "GET", "/mm/shop", ""))
+	assert.Contains(t, c.expect(404, "POST", "/apps", shop), "--orchestrate")
+	assert.Contains(t, c.expect(404, "GET", "/apps/shop", ""), "--orchestrate")
+}
+
 func TestBodyLimit(t *testing.T) {
 	c := newClient(t, server.Options{MaxBody: int64(len(shop))})
 	c.expect(413, "POST", "/mm", shop+"\n")
@@ -151,7 +159,6 @@ func TestAPostedTemplateCannotImportFiles(t *testing.T) {
 }
 
 func TestOrchestrator(t *testing.T) {
-	newClient(t, server.Options{}).expect(404, "POST", "/apps", shop)
 	program := healtest.Program(t)
 	manager, err := app.New(t.TempDir(), app.Options{})
 	require.NoError(t, err)
@@ -166,6 +173,7 @@ func TestOrchestrator(t *testing.T) {
 	c.authority = "Bearer sesame"
 	assert.Contains(t, c.expect(400, "POST", "/apps", shop), "command or image")
 	c.expect(400, "POST", "/apps", strings.Replace(runnable, `"tcp":true`, `"http":"health"`, 1))
+	assert.Contains(t, c.expect(400, "POST", "/apps", "name: shop\nservices: {db: {command: sleep 600}}"), "no Compose files")
 	c.expect(404, "GET", "/apps/shop", "")
 
 	c.expect(202, "POST", "/apps", runnable)
