@@ -62,6 +62,10 @@ type Service struct {
 	Healthcheck *Healthcheck
 	// Replicas comes from scale or deploy.replicas, and is 1 by default.
 	Replicas int
+	// Awaits lists, sorted, the services that must have ended with success before this one starts.
+	Awaits []string
+	// Missing lists, sorted, the required dependencies that name no service.
+	Missing []string
 	// Keys lists, sorted, the keys that this file sets on the service, so that a runner can say which it ignores.
 	Keys []string
 	// Extensions holds the service's keys that begin with "x-".

@@ -82,6 +82,9 @@ func TestDependencies(t *testing.T) {
 	assert.Equal(t, want, web.Requirements)
 	assert.Equal(t, []string{"g", "web", "g"}, project.Topology.Cycle())
 	assert.Equal(t, []string{`line 4: a dependency of service "web" is unbound: "gone" is not a service`}, project.Warnings)
+	last := project.Services[len(project.Services)-1]
+	assert.Equal(t, []string{"c"}, last.Awaits)
+	assert.Equal(t, []string{"gone"}, last.Missing)
 }
 
 var shop = map[string]string{

@@ -31,6 +31,7 @@ func (r *reader) project(loaded *types.Project, runnable bool) (*Project, error)
 			var s Service
 			s, err = service(loaded.Services[name])
 			s.Line, s.Keys = lines[name], keys[name]
+			s.Awaits, s.Missing = beyondTopology(loaded, name)
 			project.Services = append(project.Services, s)
 		}
 		if err != nil {
@@ -66,6 +67,20 @@ func (r *reader) node(loaded *types.Project, name string, line int) (protocol.No
 		node.Requirements = append(node.Requirements, protocol.Requirement{Name: "dependency", Node: provider, NoCascade: !cascades})
 	}
 	return node, nil
+}
+
+// beyondTopology returns the dependencies of a service that its node cannot express.
+func beyondTopology(loaded *types.Project, name string) (awaits, missing []string) {
+	dependencies := loaded.Services[name].DependsOn
+	for _, provider := range slices.Sorted(maps.Keys(dependencies)) {
+		switch _, exists := loaded.Services[provider]; {
+		case !exists && dependencies[provider].Required:
+			missing = append(missing, provider)
+		case exists && dependencies[provider].Condition == types.ServiceConditionCompletedSuccessfully:
+			awaits = append(awaits, provider)
+		}
+	}
+	return awaits, missing
 }
 
 func service(config types.ServiceConfig) (Service, error) {

@@ -25,6 +25,8 @@ const Process = "process"
 type Application struct {
 	Name       string      `json:"name"`
 	Components []Component `json:"components"`
+	// File is the absolute path of the file that describes it, if any; see Manager.CheckFile.
+	File string `json:"file,omitempty"`
 	// Warnings say what of its file is ignored.
 	Warnings []string `json:"-"`
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/tenure/tenure/planner/heal"
@@ -56,6 +57,8 @@ func FromTOSCA(template *tosca.Template, dir string) (Application, error) {
 	return a, nil
 }
 
+const extensionKey = "x-tenure"
+
 // composeKeys are those that have an effect.
 var composeKeys = []string{
 	"command", "depends_on", "deploy", "entrypoint", "env_file", "environment", "extends",
@@ -86,10 +89,15 @@ func FromCompose(project *compose.Project) (Application, error) {
 				a.Warnings = append(a.Warnings, fmt.Sprintf("line %d: the key %s of %q is ignored", c.line, key, c.Name))
 			}
 		}
+		for _, key := range slices.Sorted(maps.Keys(service.Extensions)) {
+			if key != extensionKey && levenshtein.ComputeDistance(strings.ToLower(key), extensionKey) <= 2 {
+				a.Warnings = append(a.Warnings, fmt.Sprintf("line %d: the key %s of %q is ignored: did you mean %s?", c.line, key, c.Name, extensionKey))
+			}
+		}
 		if len(service.Ports) > 0 {
 			c.Program.Port = service.Ports[0].Target
 		}
-		if extension := service.Extensions["x-tenure"]; extension != nil {
+		if extension := service.Extensions[extensionKey]; extension != nil {
 			var document yaml.Node
 			err := yaml.Unmarshal(extension, &document)
 			if err == nil {
@@ -100,6 +108,11 @@ func FromCompose(project *compose.Project) (Application, error) {
 			}
 		}
 		switch {
+		case len(service.Missing) > 0:
+			return a, c.invalid(fmt.Errorf("it depends on %q, which is not a service", service.Missing[0]))
+		case len(service.Awaits) > 0:
+			return a, c.invalid(fmt.Errorf("it waits for %q with service_completed_successfully, but a service that ends is restarted: "+
+				"make that step the first part of this service's command", service.Awaits[0]))
 		case service.Replicas == 0:
 			return a, c.invalid(errors.New("it is scaled to 0: remove it instead"))
 		case len(c.Program.Command) > 0 && strings.HasPrefix(c.Program.Command[0], "-"):

@@ -128,6 +128,8 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		{shopInCompose, "./web --port", "--port", `line 13: component "web": its command replaces`},
 		{shopInCompose, "location: cloud", "location: process", `line 3: component "db": a local process cannot run an image`},
 		{shopInCompose, "location: cloud", "location: mars://", `line 3: component "db": invalid request: no driver`},
+		{shopInCompose, "[db]", "[bd]", `line 13: component "web": it depends on "bd", which is not a service`},
+		{shopInCompose, "[db]", "{db: {condition: service_completed_successfully}}", `line 13: component "web": it waits for "db"`},
 		{shopInCompose, "volumes: [/data]", "scale: 3", `line 3: component "db": only a Deployment has replicas`},
 		{shopInCompose, "volumes: [/data]", "depends_on: [web]", "wait for each other: db -> web -> db"},
 	} {
@@ -142,6 +144,20 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 	names, err := manager.Names()
 	require.NoError(t, err)
 	assert.Empty(t, names, "nothing is recorded of an application that is refused")
+}
+
+func TestAnOptionalDependencyMayBeMissing(t *testing.T) {
+	a, err := read("services: {a: {command: x, depends_on: {b: {condition: service_started, required: false}}}}")
+	require.NoError(t, err)
+	assert.Empty(t, a.Components[0].Needs)
+}
+
+func TestNearMissesOfTheExtension(t *testing.T) {
+	for key, warnings := range map[string]int{"x-tenur": 1, "x-TENURE": 1, "x-tenrue": 1, "x-tenure": 0, "x-feature": 0} {
+		a, err := read("services: {a: {command: x, " + key + ": {port: 80}}}")
+		require.NoError(t, err)
+		assert.Equal(t, warnings, strings.Count(strings.Join(a.Warnings, "\n"), "did you mean x-tenure?"), key)
+	}
 }
 
 func FuzzFiles(f *testing.F) {

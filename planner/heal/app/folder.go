@@ -19,7 +19,7 @@ import (
 // The files in an application's folder.
 const (
 	manifestFile = "app.json"
-	statusFile   = "status.json" // meaningful only while the lock is held
+	statusFile   = "status.json" // the last supervisor's; only its failures count once the lock is free
 	lockFile     = "lock"        // held by whoever operates on the application
 	downFile     = "down"        // asks the holder of the lock to leave
 )
@@ -34,6 +34,8 @@ var (
 	ErrNotDeployed = errors.New("not deployed")
 	// ErrLocked is wrapped by the error for an application that another call or program is running.
 	ErrLocked = errors.New("already supervised")
+	// ErrOtherFile is wrapped by the error for a name that was deployed from another file.
+	ErrOtherFile = errors.New("deployed from another file")
 )
 
 func (m *Manager) folder(name string) string     { return filepath.Join(m.dir, "apps", label.For(name)) }
@@ -45,6 +47,25 @@ func (m *Manager) load(name string) (manifest, error) {
 		err = fmt.Errorf("application %q is %w in %s", name, ErrNotDeployed, m.dir)
 	}
 	return stored, err
+}
+
+// CheckFile returns an error that wraps ErrOtherFile if the named application is
+// deployed with a File other than this one. Compose files in one folder share a
+// name by default, so ask before replacing or ending an application on a file's behalf.
+func (m *Manager) CheckFile(name, file string) error {
+	stored, _, err := record.Load[manifest](m.path(name, manifestFile))
+	if err != nil || stored.File == "" {
+		return err
+	}
+	if file, err = filepath.Abs(file); err != nil || file == stored.File {
+		return err
+	}
+	given, givenErr := os.Stat(file)
+	deployed, deployedErr := os.Stat(stored.File)
+	if givenErr == nil && deployedErr == nil && os.SameFile(given, deployed) {
+		return nil
+	}
+	return fmt.Errorf("application %q is %w, %s", name, ErrOtherFile, stored.File)
 }
 
 // Names lists the applications that have been deployed and not taken down.

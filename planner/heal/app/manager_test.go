@@ -184,4 +184,12 @@ func TestFormat1(t *testing.T) {
 	status, err := manager.Status(t.Context(), "shop")
 	require.NoError(t, err)
 	assert.Equal(t, []heal.ComponentStatus{{Name: "db", State: "unavailable"}, {Name: "web", State: "unavailable"}}, status.Components)
+	require.ErrorIs(t, manager.CheckFile("shop", "other.yaml"), app.ErrOtherFile)
+
+	fixture, err = os.ReadFile("testdata/format1/status.json")
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(filepath.Join(filepath.Dir(path), "status.json"), fixture, 0o600))
+	status, err = manager.Status(t.Context(), "shop")
+	require.NoError(t, err)
+	assert.Equal(t, heal.ComponentStatus{Name: "db", State: "unavailable", Failures: 6, LastFailure: "start: exit status 1", GaveUp: true}, status.Components[0])
 }

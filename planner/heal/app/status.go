@@ -8,12 +8,13 @@ import (
 
 	"github.com/tenure/tenure/planner/heal"
 	"github.com/tenure/tenure/planner/heal/internal/record"
+	"github.com/tenure/tenure/protocol"
 )
 
 // Status describes a deployed application.
 type Status struct {
 	Name string `json:"name"`
-	// Supervised is false if nothing is repairing the application. Failures are then not counted.
+	// Supervised is false if nothing is repairing the application. The failures are then those that the last supervisor saw.
 	Supervised bool `json:"supervised"`
 	heal.Status
 }
@@ -33,7 +34,8 @@ func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 	if status.Supervised, err = m.locked(name); err != nil {
 		return Status{}, err
 	}
-	if posted, found, _ := record.Load[statusRecord](m.path(name, statusFile)); found && status.Supervised {
+	posted, found, _ := record.Load[statusRecord](m.path(name, statusFile))
+	if found && status.Supervised {
 		status.Status = posted.Status
 		return status, nil
 	}
@@ -49,7 +51,20 @@ func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 	status.Status, err = supervisor.Observe(ctx, everythingUp)
 	// A supervisor that has posted nothing yet may be in the middle of an operation.
 	status.Converged = status.Converged && !status.Supervised
+	recallFailures(status.Components, posted.Components)
 	return status, err
+}
+
+// recallFailures adds to a fresh observation what only a supervisor could count.
+func recallFailures(observed, posted []heal.ComponentStatus) {
+	byName := map[string]heal.ComponentStatus{}
+	for _, c := range posted {
+		byName[c.Name] = c
+	}
+	for i := range observed {
+		c, past := &observed[i], byName[observed[i].Name]
+		c.Failures, c.LastFailure, c.GaveUp = past.Failures, past.LastFailure, past.GaveUp && c.State != protocol.Started
+	}
 }
 
 // A bulletin keeps a supervisor's status in a file, for other programs.
@@ -61,6 +76,7 @@ type bulletin struct {
 	mu      sync.Mutex
 	begun   bool // the supervisor has seen its components
 	posted  heal.Status
+	last    *heal.Status // replaces the supervisor's, once that is out of date
 	failing bool
 }
 
@@ -74,10 +90,20 @@ func (b *bulletin) note(event heal.Event) {
 	}
 }
 
+// conclude sets what is posted from now on.
+func (b *bulletin) conclude(status heal.Status) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.last = &status
+}
+
 func (b *bulletin) post() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	status := b.supervisor.Status()
+	if b.last != nil {
+		status = *b.last
+	}
 	if !b.begun || status.Converged == b.posted.Converged && slices.Equal(status.Components, b.posted.Components) {
 		return
 	}

@@ -13,36 +13,34 @@ import (
 // ErrTakenDown is returned by Start and Up when Manager.Down ends them.
 var ErrTakenDown = errors.New("the application was taken down")
 
-// Start returns once all of the application runs. It adopts the components that
-// already do, and restarts those whose program has changed. Whatever the
-// outcome, what runs is left running.
-func (d *Deployment) Start(ctx context.Context) error {
-	return d.supervise(ctx, func(ctx context.Context, s *heal.Supervisor) error { return s.Reach(ctx, everythingUp) })
-}
-
 // Up starts the application and then repairs it, until ctx ends or it is taken
 // down. Once all of it has run, giving up on a component does not end Up.
 func (d *Deployment) Up(ctx context.Context) error {
-	return d.supervise(ctx, func(ctx context.Context, s *heal.Supervisor) error {
-		if err := s.Reach(ctx, everythingUp); err != nil {
+	return d.supervise(ctx, d.tell, func(ctx context.Context, board *bulletin) error {
+		if err := board.supervisor.Reach(ctx, everythingUp); err != nil {
 			return err
 		}
-		return s.Keep(ctx, everythingUp)
+		return board.supervisor.Keep(ctx, everythingUp)
 	})
 }
 
-func (d *Deployment) supervise(ctx context.Context, run func(context.Context, *heal.Supervisor) error) (err error) {
+func (d *Deployment) tell(event heal.Event) {
+	if tell := d.opts.Supervisor.OnEvent; tell != nil {
+		tell(event)
+	}
+}
+
+func (d *Deployment) supervise(ctx context.Context, tell func(heal.Event), run func(context.Context, *bulletin) error) (err error) {
 	board := &bulletin{path: filepath.Join(d.dir, statusFile), logger: d.opts.Supervisor.Logger}
 	opts := d.supervisorOptions()
 	opts.OnEvent = func(event heal.Event) {
 		board.note(event)
-		if tell := d.opts.Supervisor.OnEvent; tell != nil {
-			tell(event)
-		}
+		tell(event)
 	}
 	if board.supervisor, err = heal.New(d.topology, d.controllers, opts); err != nil {
 		return err
 	}
+	defer board.post()
 	ctx, stop := context.WithCancelCause(ctx)
 	var watching sync.WaitGroup
 	defer watching.Wait()
@@ -59,7 +57,7 @@ func (d *Deployment) supervise(ctx context.Context, run func(context.Context, *h
 			}
 		}
 	})
-	if err = run(ctx, board.supervisor); err != nil && errors.Is(context.Cause(ctx), ErrTakenDown) {
+	if err = run(ctx, board); err != nil && errors.Is(context.Cause(ctx), ErrTakenDown) {
 		return ErrTakenDown
 	}
 	return err

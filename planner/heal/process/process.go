@@ -53,6 +53,8 @@ type state struct {
 	Phase      phase          `json:"phase"`
 	Definition string         `json:"definition"`
 	Uses       heal.Addresses `json:"uses"`
+	// LogStart is where this process's output begins in the log.
+	LogStart int64 `json:"log_start,omitempty"`
 }
 
 type phase string
@@ -108,7 +110,7 @@ func (c *Controller) Observe(ctx context.Context) (heal.Observation, error) {
 		seen.State, seen.Detail = protocol.Failed, "its host is lost"
 	case s.Phase == stopping:
 	case !alive:
-		seen.Detail = c.ending(s.Process)
+		seen.Detail = c.ending(s)
 	case s.Definition != c.definition:
 		seen.Detail = "its definition has changed"
 	case s.Phase == starting && c.ready != s.Process && c.check(ctx, s) != nil:

@@ -165,3 +165,13 @@ func TestFormat1AndAReusedProcessNumber(t *testing.T) {
 	require.NoError(t, stranger.Process.Signal(os.Interrupt))
 	require.EqualError(t, stranger.Wait(), "signal: interrupt")
 }
+
+func TestAFailureQuotesTheLastOutputButNoSecret(t *testing.T) {
+	t.Setenv("PASSWORD_SOURCE", "hunter2")
+	program, dir := script(t, `echo starting; echo "$PASSWORD is refused" >&2; exit 3`), t.TempDir()
+	program.Secrets, program.Check = map[string]string{"PASSWORD": "env:PASSWORD_SOURCE"}, heal.Check{TCP: true}
+	require.ErrorContains(t, controller(t, program, dir).Execute(t.Context(), "start", nil), `exit status 3, last output "[secret] is refused"`)
+
+	program.Command = []string{"false"}
+	require.ErrorContains(t, controller(t, program, dir).Execute(t.Context(), "restart", nil), "exit status 1 (see ", "the line is an earlier run's")
+}

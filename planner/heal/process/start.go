@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -41,7 +42,7 @@ func (c *Controller) start(ctx context.Context, port int, addresses heal.Address
 	began := time.Now()
 	err = probe.Await(ctx, 250*time.Millisecond, func() error {
 		if !s.Process.Alive() {
-			return backoff.Permanent(errors.New(c.ending(s.Process)))
+			return backoff.Permanent(errors.New(c.ending(s)))
 		}
 		if !probe.Settled(c.program.Check, began) {
 			return errors.New("it has only just started")
@@ -82,6 +83,9 @@ func (c *Controller) spawn(ctx context.Context, s *state) error {
 		return err
 	}
 	defer log.Close()
+	if s.LogStart, err = log.Seek(0, io.SeekEnd); err != nil {
+		return err
+	}
 	cmd.Stdout, cmd.Stderr = log, log
 	err = proc.StartDetached(cmd, func(process proc.Detached) error {
 		s.Process = process
@@ -134,14 +138,18 @@ func (c *Controller) command(ctx context.Context, args []string, env map[string]
 }
 
 // ending says how a process that no longer runs has ended.
-func (c *Controller) ending(process proc.Detached) string {
+func (c *Controller) ending(s state) string {
 	how := "the process has ended"
-	if c.child != nil && c.child.process == process {
+	if c.child != nil && c.child.process == s.Process {
 		select {
 		case <-c.child.exited:
 			how = c.child.cmd.ProcessState.String()
 		case <-time.After(time.Second):
 		}
+	}
+	// An adopted process's secrets are not known, so they could not be hidden.
+	if len(c.program.Secrets) == 0 && s.Definition == c.definition || c.child != nil && c.child.process == s.Process {
+		how += probe.LastOutput(c.logPath(), s.LogStart, c.secrets)
 	}
 	return how + " (see " + c.logPath() + ")"
 }

@@ -40,7 +40,7 @@ func (f *managerFlags) addSupervision(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.locations, "location", nil, "run what the file places in NAME at URL, as `NAME=URL` (repeatable)")
 	flags.StringVar(&f.opts.Bucket, "bucket", "", "the `URL` of the bucket through which cloud instances are driven")
 	flags.StringArrayVar(&f.opts.Agents, "agent", nil, "the `path` of a tenure-agent for cloud instances (repeatable)")
-	flags.IntVar(&f.restarts, "restarts", f.restarts, "failures in a row after which a component is still repaired; -1 is no limit")
+	flags.IntVar(&f.restarts, "restarts", f.restarts, "failures in a row after which a component is still repaired: at least 1, or -1 for no limit")
 	cli.DurationFlag(cmd, &supervisor.Poll, "poll", 0, "time between observations of a component (default 1s)")
 	cli.DurationFlag(cmd, &supervisor.Backoff, "backoff", 0, "wait before repairing a second failure in a row, doubled for each further one (default 1s)")
 	cli.DurationFlag(cmd, &supervisor.Stable, "stable", 0, "time for which a component must work for its failures to be forgotten (default 1m)")
@@ -96,6 +96,9 @@ func (l *fileLoader) loadRunnable(cmd *cobra.Command, path string) (a app.Applic
 		a, err = app.FromCompose(file.Project)
 	}
 	a.Name = nameOf(file, path)
+	if err == nil {
+		a.File, err = filepath.Abs(path)
+	}
 	printWarnings(cmd.ErrOrStderr(), append(file.Warnings, a.Warnings...))
 	return a, blame(path, err)
 }
@@ -104,6 +107,15 @@ func (l *fileLoader) loadRunnable(cmd *cobra.Command, path string) (a app.Applic
 func blame(path string, err error) error {
 	if errors.Is(err, app.ErrInvalid) {
 		return cli.BadInput(fmt.Errorf("%s: %w", path, err))
+	}
+	return err
+}
+
+// checkFile keeps a file from standing for an application that another has deployed under the same name.
+func checkFile(manager *app.Manager, name, path, advice string) error {
+	err := manager.CheckFile(name, path)
+	if errors.Is(err, app.ErrOtherFile) {
+		return cli.BadInput(fmt.Errorf("%s: %w: %s", path, err, advice))
 	}
 	return err
 }
@@ -130,6 +142,9 @@ func chooseApplication(manager *app.Manager, state string, args []string) (strin
 			return "", err
 		}
 		name = nameOf(file, name)
+		if err := checkFile(manager, name, args[0], "if you mean that one, give its name"); err != nil {
+			return "", err
+		}
 	}
 	if !slices.Contains(names, name) {
 		return "", cli.BadInput(fmt.Errorf("application %q is not deployed in %s", name, state))

@@ -17,7 +17,7 @@ import (
 func upCommand() *cobra.Command {
 	var loader fileLoader
 	var flags managerFlags
-	var once bool
+	var once, replace bool
 	cmd := &cobra.Command{
 		Use:   "up FILE",
 		Short: "Start an application and keep it running",
@@ -39,13 +39,18 @@ file; run "tenure app down" to end them.`,
 			manager, err = flags.manager(cmd, func(event heal.Event) {
 				if show(event); event.Kind == heal.EventConverged && !deployed && !once {
 					deployed = true
-					if err := printStatus(cmd, manager, application.Name); err != nil {
+					if _, err := printStatus(cmd, manager, application.Name); err != nil {
 						cli.Logger(cmd).Warn("cannot print the status", "error", err)
 					}
 				}
 			})
 			if err != nil {
 				return err
+			}
+			if !replace {
+				if err := checkFile(manager, application.Name, args[0], "give this one a name of its own to run both, or use --replace"); err != nil {
+					return err
+				}
 			}
 			deployment, err := manager.Open(cmd.Context(), application)
 			if err != nil {
@@ -57,7 +62,11 @@ file; run "tenure app down" to end them.`,
 			}
 			switch err = errors.Join(run(cmd.Context()), deployment.Close()); {
 			case err == nil:
-				return printStatus(cmd, manager, application.Name)
+				status, err := printStatus(cmd, manager, application.Name)
+				if err == nil && !status.Converged {
+					err = fmt.Errorf("%s did not keep running", application.Name)
+				}
+				return err
 			case errors.Is(err, app.ErrTakenDown) && deployed:
 				fmt.Fprintln(cmd.ErrOrStderr(), app.ErrTakenDown)
 				return nil
@@ -73,7 +82,8 @@ file; run "tenure app down" to end them.`,
 	}
 	loader.addFlags(cmd)
 	flags.addSupervision(cmd)
-	cmd.Flags().BoolVar(&once, "once", false, "exit once everything runs, and repair nothing after that")
+	cmd.Flags().BoolVar(&once, "once", false, "exit once everything runs (for 2s, if it has no check), and repair nothing after that")
+	cmd.Flags().BoolVar(&replace, "replace", false, "take the place of an application of the same name that another file has deployed")
 	return cmd
 }
 
@@ -126,19 +136,20 @@ func statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return printStatus(cmd, manager, name)
+			_, err = printStatus(cmd, manager, name)
+			return err
 		},
 	}
 	flags.addState(cmd)
 	return cmd
 }
 
-func printStatus(cmd *cobra.Command, manager *app.Manager, name string) error {
+func printStatus(cmd *cobra.Command, manager *app.Manager, name string) (app.Status, error) {
 	status, err := manager.Status(cmd.Context(), name)
 	if err != nil {
-		return err
+		return status, err
 	}
-	return cli.Report(cmd, status, func(w io.Writer) {
+	return status, cli.Report(cmd, status, func(w io.Writer) {
 		fmt.Fprintln(w, "COMPONENT\tSTATE\tADDRESS\tFAILURES\tDETAIL")
 		for _, c := range status.Components {
 			detail := c.Detail

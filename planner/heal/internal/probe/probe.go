@@ -23,11 +23,14 @@ func WithDefaults(check heal.Check) heal.Check {
 	return check
 }
 
+// Exists reports whether check tests anything.
+func Exists(check heal.Check) bool { return len(check.Exec) > 0 || check.TCP || check.HTTP != "" }
+
 // Settled reports whether a program that began to run at the given time can be
 // judged. One without a check gets a moment in which to fail, before its
 // dependents are started on it.
 func Settled(check heal.Check, began time.Time) bool {
-	return len(check.Exec) > 0 || check.TCP || check.HTTP != "" || time.Since(began) >= 250*time.Millisecond
+	return Exists(check) || time.Since(began) >= 250*time.Millisecond
 }
 
 // Definition identifies what a program runs, so that a change is noticed. How
