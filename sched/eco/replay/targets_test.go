@@ -14,6 +14,9 @@ import (
 )
 
 func TestHuaweiTrace(t *testing.T) {
+	if testing.Short() {
+		t.Skip("replays 61,769 VMs nine times")
+	}
 	path := func(name string) string { return shareddata.Path(t, "energy/"+name) }
 	customers := must(inventory.ReadCustomersFile("../../../examples/eco/customers.csv"))
 	hosts := must(inventory.ReadFleetFile(path("fleet.csv"), inventory.FleetOptions{}))
