@@ -60,6 +60,9 @@ func NewClass(name string, capacity Resources, states ...PState) (*Class, error)
 		if len(state.Watts) < 2 || !(slices.Min(state.Watts) >= 0) || slices.Max(state.Watts) > 1e9 || state.Watts[len(state.Watts)-1] == 0 {
 			return nil, fmt.Errorf("%w: class %q needs watts at idle and at full load, and none negative", ErrInvalid, name)
 		}
+		if idle, full := state.Watts[0], state.Watts[len(state.Watts)-1]; full < idle {
+			return nil, fmt.Errorf("%w: class %q draws %g W idle but %g W at full load; are the two swapped?", ErrInvalid, name, idle, full)
+		}
 		c.limits = append(c.limits, int64(math.Round(state.Speed*float64(capacity.MilliCPU))))
 		c.wattsPerCPU = min(c.wattsPerCPU, c.WattsPerCPU(i))
 	}

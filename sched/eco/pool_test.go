@@ -31,6 +31,7 @@ func TestNonsenseIsRefused(t *testing.T) {
 		"no state":       failure(eco.NewClass("c", size(1, 1))),
 		"no top state":   failure(eco.NewClass("c", size(1, 1), line(0.9, 1, 2))),
 		"no speed":       failure(eco.NewClass("c", size(1, 1), line(1, 1, 2), line(0, 1, 2))),
+		"swapped watts":  failure(eco.NewClass("c", size(1, 1), line(1, 2, 1))),
 		"NaN watts":      failure(eco.NewClass("c", size(1, 1), line(1, math.NaN(), 2))),
 		"no hosts":       failure(eco.NewPool(nil, eco.Options{})),
 		"no class":       failure(eco.NewPool([]eco.Host{{Name: "h"}}, eco.Options{})),

@@ -27,7 +27,7 @@ type simulationReport struct {
 
 // print gives each policy a column, since there are many more metrics than policies.
 func (r *simulationReport) print(w io.Writer) {
-	fmt.Fprintf(w, "%d VMs on %d hosts over %.1f hours; the lower bound is %.1f kWh.\n\n", r.VMs, r.Hosts, r.Hours, r.LowerBoundKWh)
+	fmt.Fprintf(w, "%d VMs on %d hosts over %.4g hours, from the first arrival to the last; the lower bound is %.1f kWh.\n\n", r.VMs, r.Hosts, r.Hours, r.LowerBoundKWh)
 	for _, name := range r.order {
 		fmt.Fprint(w, "\t", name)
 	}
