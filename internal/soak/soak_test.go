@@ -102,16 +102,19 @@ type soak struct {
 
 func TestSoak(t *testing.T) {
 	s := &soak{T: t, random: rand.New(rand.NewPCG(*seed, 0))}
-	rounds := 0
+	rounds, longest := 0, time.Duration(0)
 	for ; rounds < 3 || s.instanceKills < *kills || s.controllerKills < *kills/10; rounds++ {
 		r := &round{soak: s, job: job(rounds), dir: filepath.Join(t.TempDir(), strconv.Itoa(rounds)), saved: map[string]time.Duration{}, succeeded: map[string]bool{}}
 		require.NoError(t, os.Mkdir(r.dir, 0o700))
+		began := time.Now()
 		for !r.runController() {
 			s.controllerKills++
 		}
 		r.check()
+		longest = max(longest, time.Since(began))
 	}
-	t.Logf("%d jobs, %d instance kills, %d controller kills, %d bucket outages", rounds, s.instanceKills, s.controllerKills, s.downtimes)
+	t.Logf("%d jobs, %d instance kills, %d controller kills, %d bucket outages; the longest job took %v",
+		rounds, s.instanceKills, s.controllerKills, s.downtimes, longest.Round(time.Second))
 }
 
 // A round is one job, from its submission to its end.

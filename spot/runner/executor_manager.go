@@ -209,8 +209,10 @@ func refusal(err error) bool {
 // launchPutOff handles a failure that came before the call to Launch.
 func (c *controller) launchPutOff(in *instance, err error) error {
 	in.stale = true
-	if errors.Is(err, errRanUnlisted) && time.Since(in.heardAt) > c.opts.Silence {
+	// A cloud's listing may only be late; a simulator's never is.
+	if errors.Is(err, errRanUnlisted) && (c.site.simulated || time.Since(in.heardAt) > c.opts.Silence) {
 		c.instanceEnded(in, drivers.EndUnknown, c.now)
+		return nil
 	}
 	return err
 }
