@@ -160,6 +160,17 @@ func TestLenientReadsWhatCannotRun(t *testing.T) {
 	}
 }
 
+func TestIncludedFilesCannotNameALargeOne(t *testing.T) {
+	for _, text := range []string{"include: [big]", "services: {a: {extends: {file: big, service: b}}}"} {
+		dir := filepath.Dir(folder(t, map[string]string{"compose.yaml": text, "big": ""}))
+		require.NoError(t, os.Truncate(filepath.Join(dir, "big"), 5<<20))
+		outer := filepath.Join(filepath.Dir(dir), "outer.yaml")
+		require.NoError(t, os.WriteFile(outer, []byte("include: [Shop/compose.yaml]"), 0o600))
+		_, err := compose.ReadFile(outer, compose.Options{})
+		assert.ErrorContains(t, err, "big: input too large")
+	}
+}
+
 func TestErrors(t *testing.T) {
 	for text, message := range map[string]string{
 		"web: {image: x}":                   "not a Compose file",

@@ -2,7 +2,6 @@ package compose
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -124,7 +123,7 @@ func (r *reader) load(root *yaml.Node) (project *types.Project, err error) {
 		o.ResolvePaths = r.dir != ""
 		o.MaxNodeVisits = 2 * maxValues
 		o.Interpolate.Substitute = r.variables.substitute
-		o.ResourceLoaders = []loader.ResourceLoader{gate{r.dir}}
+		o.ResourceLoaders = []loader.ResourceLoader{newGate(r.dir)}
 	})
 	if err != nil {
 		return nil, r.locate(err)
@@ -208,26 +207,4 @@ func filterServices(root *yaml.Node, keep func(key, value *yaml.Node) bool) *yam
 		}
 	}
 	return root
-}
-
-// gate is a resource loader that claims the includes that must not be read, in order to refuse them.
-type gate struct{ dir string }
-
-func (g gate) Accept(path string) bool { return g.check(path) != nil }
-func (g gate) Dir(path string) string  { return path }
-
-func (g gate) Load(_ context.Context, path string) (string, error) {
-	return "", fmt.Errorf("%s: %w", path, g.check(path))
-}
-
-func (g gate) check(path string) error {
-	switch {
-	case g.dir == "":
-		return errors.New("no other file may be read")
-	case strings.Contains(path, "://") || strings.HasPrefix(path, "git@"):
-		return errors.New("only local files are read")
-	case !filepath.IsAbs(path):
-		path = filepath.Join(g.dir, path)
-	}
-	return checkSize(path)
 }
