@@ -19,6 +19,9 @@ import (
 const auctions, zones, zones2023 = "price-201*/*.gz", "skypilot/availability/1-node/*/*.json", "skypilot/availability/1-node/*2023/*.json"
 
 func readShared(tb testing.TB, pattern string) []spot.History {
+	if testing.Short() {
+		tb.Skip("replays months of real markets")
+	}
 	histories, err := trace.ReadFiles(shareddata.Glob(tb, "spot", pattern), trace.Options{})
 	require.NoError(tb, err)
 	return histories
