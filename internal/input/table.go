@@ -186,6 +186,15 @@ func (t *Table) Float(c Column) float64 {
 	return x
 }
 
+// Large is Float for a quantity that often runs to thousands. It refuses 4.096
+// between semicolons, which spreadsheets use where the point groups digits.
+func (t *Table) Large(c Column) float64 {
+	if cell := t.String(c); t.csv.Comma == ';' && thousands.MatchString(strings.Replace(cell, ".", ",", 1)) {
+		t.Failf("%s: %q may have a decimal or a thousands separator; write it without one, or separate cells with commas", c.name, cell)
+	}
+	return t.Float(c)
+}
+
 // Time returns a cell that must hold a time.
 func (t *Table) Time(c Column) time.Time {
 	when, err := ParseTime(t.String(c))

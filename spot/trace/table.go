@@ -114,7 +114,7 @@ func readLifetimes(t *input.Table, c *collector) error {
 		case end.Exists():
 			length = t.Time(end).Sub(began)
 		case inSeconds.Exists():
-			length, err = seconds(t.Float(inSeconds))
+			length, err = seconds(t.Large(inSeconds))
 		default:
 			length, err = units.ParseDuration(t.String(duration))
 		}

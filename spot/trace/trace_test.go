@@ -155,6 +155,7 @@ func TestRefusals(t *testing.T) {
 		"[" + awsNew + ",\n{}]":                       "line 2: bad Timestamp",
 		"[" + awsNew + ",\n\n{":                       "line 3: the file is cut short",
 		`{"histories":[]}`:                            "no format version",
+		"start;seconds;revoked\n2024-01-01;4.162;yes": `line 2: seconds: "4.162" may have a decimal or a thousands`,
 		"start,duration,revoked\n2024-01-01,90,yes":   `line 2: "90" is not a duration`,
 		"start,duration,revoked\n2024-01-01,9m,maybe": `line 2: revoked: "maybe"`,
 	} {

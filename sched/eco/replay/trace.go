@@ -65,7 +65,7 @@ func Read(r io.Reader, opts ReadOptions) ([]Request, error) {
 	for t.Next() {
 		request := Request{VM: eco.VM{ID: strconv.Itoa(t.Line()), Needs: needs(), Customer: customer(len(requests))}, Arrival: clock.read(arrival)}
 		if lifetime.Exists() {
-			request.Lifetime = seconds(t, t.Float(lifetime))
+			request.Lifetime = seconds(t, t.Large(lifetime))
 		} else if request.Lifetime = clock.read(end) - request.Arrival; request.Lifetime < 0 {
 			t.Failf("the VM ends before it starts")
 		}
@@ -113,7 +113,7 @@ func (c *clockReader) read(column input.Column) time.Duration {
 	if c.dates {
 		return seconds(c.table, float64(c.table.Time(column).UnixMilli())/1000).Round(time.Millisecond)
 	}
-	return seconds(c.table, c.table.Float(column))
+	return seconds(c.table, c.table.Large(column))
 }
 
 func customerReader(t *input.Table, customers []*eco.Customer) func(row int) *eco.Customer {

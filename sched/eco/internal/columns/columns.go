@@ -25,19 +25,20 @@ func Resources(t *input.Table, cpus string) func() eco.Resources {
 		column input.Column
 		name   string
 		unit   float64
+		parse  func(input.Column) float64
 	}
-	cpu := amount{t.Column(cpus), "CPU", 1000}
+	cpu := amount{t.Column(cpus), "CPU", 1000, t.Float}
 	if !cpu.column.Exists() {
-		cpu = amount{t.Column(MilliCPU), "CPU", 1}
+		cpu = amount{t.Column(MilliCPU), "CPU", 1, t.Large}
 	}
-	memory := amount{t.Column(memoryGiB), "memory", eco.GiB}
+	memory := amount{t.Column(memoryGiB), "memory", eco.GiB, t.Float}
 	if !memory.column.Exists() {
-		memory = amount{t.Column(memoryMiB), "memory", 1 << 20}
+		memory = amount{t.Column(memoryMiB), "memory", 1 << 20, t.Large}
 	}
-	disk := amount{t.Column("disk_gb|disk_gib|disk"), "disk", eco.GiB}
-	bandwidth := amount{t.Column("bandwidth_mbps|bandwidth"), "bandwidth", 1e6}
+	disk := amount{t.Column("disk_gb|disk_gib|disk"), "disk", eco.GiB, t.Large}
+	bandwidth := amount{t.Column("bandwidth_mbps|bandwidth"), "bandwidth", 1e6, t.Large}
 	read := func(a amount, most float64) int64 {
-		x := math.Round(t.Float(a.column) * a.unit)
+		x := math.Round(a.parse(a.column) * a.unit)
 		if x < 0 || x > most {
 			t.Failf("%s: %s is negative or too large", a.name, t.String(a.column))
 			return 0
