@@ -29,11 +29,26 @@ var (
 	zstdMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
 )
 
+// unreadFormats are known by their first bytes, so that the error can give the remedy.
+var unreadFormats = []struct{ magic, remedy string }{
+	{"PK\x03\x04", "a zip archive or a workbook; unpack it, or save the sheet as CSV"},
+	{"\xd0\xcf\x11\xe0", "an Excel workbook; save the sheet as CSV"},
+	{"PAR1\x15", "a Parquet file; export it as CSV"},
+	{"\xfd7zXZ", "compressed with xz; unpack it, or use gzip or zstd"},
+	{"BZh91AY", "compressed with bzip2; unpack it, or use gzip or zstd"},
+	{"\x04\x22\x4d\x18", "compressed with the lz4 command; unpack it, or use gzip or zstd"},
+}
+
 // Text returns r, which may be gzip or zstd, as UTF-8 without a byte order
 // mark. Reading fails with ErrTooLarge past limit decompressed bytes.
 func Text(r io.Reader, limit int64) (io.Reader, error) {
 	buffered := bufio.NewReader(r)
-	magic, _ := buffered.Peek(len(zstdMagic)) // a read error comes back on the next read
+	magic, _ := buffered.Peek(8) // a read error comes back on the next read
+	for _, format := range unreadFormats {
+		if bytes.HasPrefix(magic, []byte(format.magic)) {
+			return nil, errors.New("this is " + format.remedy)
+		}
+	}
 	var plain io.Reader = buffered
 	var err error
 	switch {
@@ -104,7 +119,8 @@ type limited struct {
 
 func (l *limited) Read(p []byte) (int, error) {
 	n, err := l.r.Read(p)
-	if l.read += int64(n); l.read > l.limit {
+	l.read += int64(n)
+	if l.read > l.limit {
 		return 0, fmt.Errorf("%w: the limit is %s", ErrTooLarge, humanize.IBytes(uint64(l.limit)))
 	}
 	return n, err

@@ -25,8 +25,9 @@ type Table struct {
 	source  records
 	csv     *csv.Reader
 	columns map[string]int
-	width   int // of the header, or 0 without one
-	above   int // lines that csv did not see
+	header  []string     // nil without one
+	asked   map[int]bool // the columns that have been looked up
+	above   int          // lines that csv did not see
 	row     []string
 	err     error
 }
@@ -45,7 +46,7 @@ func NewTable(text io.Reader, required ...string) (*Table, error) {
 		var best *Table
 		for _, comma := range ",;\t|" {
 			names, _ := newCSV(strings.NewReader(string(line)), comma).Read() // a line that does not parse is no header
-			t := &Table{columns: indexColumns(names), width: len(names), above: n}
+			t := &Table{columns: indexColumns(names), header: names, above: n}
 			if missing := t.lacking(required); len(missing) < len(fewest) {
 				fewest, nearest = missing, n
 			}
@@ -66,7 +67,7 @@ func NewBareTable(text io.Reader, comma rune, columns ...string) *Table {
 }
 
 func (t *Table) from(text io.Reader, comma rune) *Table {
-	t.source.r = text
+	t.source.r, t.asked = text, map[int]bool{}
 	t.csv = newCSV(&t.source, comma)
 	return t
 }
@@ -95,7 +96,7 @@ func fold(name string) string {
 }
 
 func (t *Table) lacking(names []string) []string {
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return t.Column(name).Exists() })
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return t.find(name).Exists() })
 }
 
 // A Column is a place in each row of a Table.
@@ -107,8 +108,43 @@ type Column struct {
 // Exists reports whether the table has the column.
 func (c Column) Exists() bool { return c.index >= 0 }
 
-// Column looks a column up by name.
+// Column looks a column up by name. If the header gives that name twice, the table stops.
 func (t *Table) Column(name string) Column {
+	c := t.find(name)
+	if !c.Exists() || t.header == nil {
+		return c
+	}
+	t.asked[c.index] = true
+	first := slices.IndexFunc(t.header, func(other string) bool { return fold(other) == fold(c.name) })
+	if first != c.index && t.err == nil {
+		t.err = fmt.Errorf("line %d: columns %d and %d are both called %.40q; rename or remove one", t.above, first+1, c.index+1, c.name)
+	}
+	return c
+}
+
+// Columns looks up every alternative of a name that the table has, in order.
+func (t *Table) Columns(name string) []Column {
+	var columns []Column
+	for alternative := range strings.SplitSeq(name, "|") {
+		if c := t.Column(alternative); c.Exists() {
+			columns = append(columns, c)
+		}
+	}
+	return columns
+}
+
+// Ignored returns the names in the header that nobody has looked up.
+func (t *Table) Ignored() []string {
+	var names []string
+	for i, name := range t.header {
+		if !t.asked[i] && fold(name) != "" {
+			names = append(names, strings.TrimSpace(name))
+		}
+	}
+	return names
+}
+
+func (t *Table) find(name string) Column {
 	for alternative := range strings.SplitSeq(name, "|") {
 		if i, ok := t.columns[fold(alternative)]; ok {
 			return Column{alternative, i}
@@ -135,8 +171,8 @@ func (t *Table) Next() bool {
 		for filled > 0 && strings.TrimSpace(row[filled-1]) == "" {
 			filled--
 		}
-		if t.width > 0 && filled > t.width { // the cells have shifted, so none can be trusted
-			t.Failf("the row has %d cells and the header %d; quote a cell that holds the separator", filled, t.width)
+		if t.header != nil && filled > len(t.header) { // the cells have shifted, so none can be trusted
+			t.Failf("the row has %d cells and the header %d; quote a cell that holds the separator", filled, len(t.header))
 		} else if filled > 0 {
 			t.row = row
 			return true
@@ -172,6 +208,30 @@ func (t *Table) String(c Column) string {
 		return ""
 	}
 	return strings.TrimSpace(t.row[c.index])
+}
+
+// First returns the first of the cells that is not missing, or "".
+func (t *Table) First(columns []Column) string {
+	for _, c := range columns {
+		if cell := t.String(c); !isMissing(cell) {
+			return cell
+		}
+	}
+	return ""
+}
+
+// Missing reports whether a cell is empty, or holds what R, Python or a database
+// writes for no value. A row that ends before the cell may be cut short, so that is not missing.
+func (t *Table) Missing(c Column) bool {
+	return !c.Exists() || c.index < len(t.row) && isMissing(t.String(c))
+}
+
+func isMissing(cell string) bool {
+	switch cell {
+	case "", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaT", "NULL", "null", "None", `\N`:
+		return true
+	}
+	return false
 }
 
 // Width is the number of cells in the current row.

@@ -84,3 +84,31 @@ func FuzzTable(f *testing.F) {
 		}
 	})
 }
+
+func TestARepeatedColumnIsRefusedOnlyIfItIsRead(t *testing.T) {
+	table, err := input.NewTable(strings.NewReader("title\nprice,note,Price,time,note\n1,a,2,3,b"), "time")
+	require.NoError(t, err)
+	table.Column("time")
+	require.NoError(t, table.Err())
+	require.Equal(t, []string{"price", "note", "Price", "note"}, table.Ignored())
+	table.Column("price")
+	require.False(t, table.Next())
+	require.ErrorContains(t, table.Err(), `line 2: columns 1 and 3 are both called "price"`)
+}
+
+func TestMissingCells(t *testing.T) {
+	table, err := input.NewTable(strings.NewReader("a,b,c,d\n,NULL,0"), "a")
+	require.NoError(t, err)
+	require.True(t, table.Next())
+	for name, want := range map[string]bool{"a": true, "b": true, "c": false, "d": false, "absent": true} {
+		require.Equal(t, want, table.Missing(table.Column(name)), name)
+	}
+	require.Equal(t, "0", table.First(table.Columns("absent|a|b|c")))
+}
+
+func TestFormatsThatAreNotReadAreNamed(t *testing.T) {
+	for start, want := range map[string]string{"PK\x03\x04\x14": "zip", "PAR1\x15\x04": "Parquet", "\xfd7zXZ\x00": "xz", "BZh91AY&SY": "bzip2"} {
+		_, err := input.Text(strings.NewReader(start), 100)
+		require.ErrorContains(t, err, want)
+	}
+}
