@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -22,7 +23,7 @@ var bandFractions = [...]float64{0.025, 0.075, 0.125, 0.175, 0.30}
 
 // An Advisor holds the interruption rates of the AWS Spot Instance Advisor.
 type Advisor struct {
-	fractions map[spot.Market]float64 // in lower case, with a region for the zone
+	fractions map[spot.Market]float64 // in lower case, with a region's code for the zone
 }
 
 // ReadAdvisor reads the advisor's feed, spot-advisor-data.json, of at most 32 MiB.
@@ -67,16 +68,18 @@ func (a *Advisor) readBand(j *input.JSON, m spot.Market) error {
 	if entry.R < 0 || entry.R >= len(bandFractions) {
 		return fmt.Errorf("%.80s: r must be from 0 to %d", m, len(bandFractions)-1)
 	}
-	a.fractions[foldMarket(m)] = bandFractions[entry.R]
+	m = foldMarket(m)
+	m.Zone = cmp.Or(regionCode(m.Zone), m.Zone)
+	a.fractions[m] = bandFractions[entry.R]
 	return nil
 }
 
 // Rate returns the monthly rate published for the market's region, type and
-// operating system, which is Linux unless it is Windows. The zone must be a zone's
-// or a region's name, not an ID. Without such a rate it returns the zero value and false.
+// operating system, which is Linux unless it is Windows. The zone may be a zone's
+// name or ID, or a region. Without such a rate it returns the zero value and false.
 func (a *Advisor) Rate(m spot.Market) (spot.InterruptionRate, bool) {
 	m = foldMarket(m)
-	key := spot.Market{Zone: awsRegion.FindString(m.Zone), Type: m.Type, OS: "linux"}
+	key := spot.Market{Zone: regionCode(m.Zone), Type: m.Type, OS: "linux"}
 	if strings.Contains(m.OS, "windows") {
 		key.OS = "windows"
 	}

@@ -54,21 +54,40 @@ type series struct {
 	prices, counts sampleLog
 	lifetimes      []spot.Lifetime
 	end            time.Time
+	stored         bool // it comes from Write
 }
 
 // A collector checks records and sorts them into markets.
 type collector struct {
 	opts            Options
 	fromName        spot.Market
+	folderStart     time.Time
 	asWritten       map[spot.Market]*series // spares each record the defaults and case folding
 	byMarket        map[spot.Market]*series
 	all             []*series
 	records, others int
+
+	used     optionsUsed
+	warnings []string
+	ignored  []string // the columns of a table that are not read
+	// morePages is true if the last page of AWS's listing points to another.
+	morePages            bool
+	conflicts, notAtRisk input.Tally
 }
 
-func newCollector(opts Options, fromName spot.Market) *collector {
-	return &collector{opts: opts, fromName: fromName,
-		asWritten: map[spot.Market]*series{}, byMarket: map[spot.Market]*series{}}
+func newCollector(opts Options) *collector {
+	opts.MaxRecords = cmp.Or(opts.MaxRecords, defaultMaxRecords)
+	return &collector{opts: opts, asWritten: map[spot.Market]*series{}, byMarket: map[spot.Market]*series{}}
+}
+
+// start returns when a trace without timestamps begins.
+func (c *collector) start() time.Time {
+	c.used.start = true
+	return cmp.Or(c.opts.Start, c.folderStart, defaultStart).UTC()
+}
+
+func (c *collector) warn(tally input.Tally, what string) {
+	c.warnings = append(c.warnings, tally.Warning(what)...)
 }
 
 func (c *collector) series(written spot.Market) (*series, error) {
@@ -80,6 +99,7 @@ func (c *collector) series(written spot.Market) (*series, error) {
 	}
 	written = mapMarket(written, strings.Clone) // do not keep the whole row alive
 	m, given := written, c.opts.Market
+	c.used.zone, c.used.kind = c.used.zone || m.Zone == "", c.used.kind || m.Type == ""
 	m.Zone = cmp.Or(m.Zone, given.Zone, c.fromName.Zone)
 	m.Type = cmp.Or(m.Type, given.Type, c.fromName.Type)
 	m.OS = cmp.Or(m.OS, given.OS)
@@ -98,12 +118,13 @@ func (c *collector) separate() (*series, error) {
 	if len(c.all) >= maxMarkets {
 		return nil, errTooManyMarkets
 	}
-	c.all = append(c.all, &series{})
+	c.all = append(c.all, &series{stored: true})
 	return c.all[len(c.all)-1], nil
 }
 
 func (c *collector) count() error {
-	if c.records++; c.records > c.opts.MaxRecords {
+	c.records++
+	if c.records > c.opts.MaxRecords {
 		return fmt.Errorf("%w: more than %d records", input.ErrTooLarge, c.opts.MaxRecords)
 	}
 	return nil
@@ -111,7 +132,8 @@ func (c *collector) count() error {
 
 // countOther counts what is no record, such as a page, its token or an unknown key, lest a file have no end of them.
 func (c *collector) countOther() error {
-	if c.others++; c.others > maxOthers {
+	c.others++
+	if c.others > maxOthers {
 		return fmt.Errorf("%w: more than %d pages and other parts that are not records", input.ErrTooLarge, maxOthers)
 	}
 	return nil
@@ -136,11 +158,20 @@ func checkTime(when time.Time) error {
 }
 
 func (c *collector) addPrice(s *series, when time.Time, price float64) error {
-	if !(price >= 0) || math.IsInf(price, 0) {
-		return fmt.Errorf("the price %v is negative or not finite", price)
+	if err := checkPrice(price); err != nil {
+		return err
 	}
 	s.prices.add(when, price)
 	return c.admit(s, when)
+}
+
+// checkPrice leaves room for any currency, and keeps sums and ratios of prices finite.
+func checkPrice(price float64) error {
+	const least, most = 1e-12, 1e12
+	if price != 0 && !(price >= least && price <= most) {
+		return fmt.Errorf("the price %v is negative, or too small or large to be one", price)
+	}
+	return nil
 }
 
 func (c *collector) addCount(s *series, when time.Time, count float64) error {
@@ -174,18 +205,31 @@ func (c *collector) addLifetime(s *series, life spot.Lifetime) error {
 func (c *collector) histories() []spot.History {
 	var all []spot.History
 	for _, s := range c.all {
-		all = append(all, s.history())
+		// A market of a table has no records if all its values are missing.
+		if s.stored || !s.end.IsZero() {
+			all = append(all, s.history(&c.conflicts))
+		}
 	}
 	slices.SortStableFunc(all, compareHistories)
+
+	conflict := "records that another contradicts for the same market and time, of which only one counts"
+	if len(c.ignored) > 0 {
+		conflict += fmt.Sprintf(" (the columns %.200s are not read)", strings.Join(c.ignored, ", "))
+	}
+	c.warn(c.conflicts, conflict)
+	c.warn(c.notAtRisk, "VMs left out because they were not preemptible")
+	if c.morePages {
+		c.warnings = append(c.warnings, "the listing is partial: its last page has a NextToken; fetch it without --max-items or --no-paginate")
+	}
 	return all
 }
 
-func (s *series) history() spot.History {
+func (s *series) history(conflicts *input.Tally) spot.History {
 	slices.SortStableFunc(s.lifetimes, compareLifetimes)
 	return spot.History{
 		Market: s.market,
-		Prices: points(s.prices.take(), func(t time.Time, v float64) spot.PricePoint { return spot.PricePoint{Time: t, Price: v} }),
-		Availability: points(s.counts.take(), func(t time.Time, v float64) spot.AvailabilityPoint {
+		Prices: points(s.prices.take(), conflicts, func(t time.Time, v float64) spot.PricePoint { return spot.PricePoint{Time: t, Price: v} }),
+		Availability: points(s.counts.take(), conflicts, func(t time.Time, v float64) spot.AvailabilityPoint {
 			return spot.AvailabilityPoint{Time: t, Count: int(v)}
 		}),
 		Lifetimes: s.lifetimes,
@@ -194,7 +238,7 @@ func (s *series) history() spot.History {
 }
 
 // points sorts samples and keeps the last of each instant.
-func points[P any](samples []sample, point func(time.Time, float64) P) []P {
+func points[P any](samples []sample, conflicts *input.Tally, point func(time.Time, float64) P) []P {
 	if len(samples) == 0 {
 		return nil
 	}
@@ -209,6 +253,8 @@ func points[P any](samples []sample, point func(time.Time, float64) P) []P {
 	for i, s := range samples {
 		if i+1 == len(samples) || samples[i+1].unixNano != s.unixNano {
 			result = append(result, point(time.Unix(0, s.unixNano).UTC(), s.value))
+		} else if samples[i+1].value != s.value {
+			conflicts.Add(0)
 		}
 	}
 	return result

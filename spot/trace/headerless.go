@@ -20,8 +20,8 @@ var headerlessFormats = []struct {
 }{
 	{rowPattern(`SpotPriceHistory(_)F_F-az\d+_F_F_N_F`), "tag zone id type os price time", readAWSText},
 	{rowPattern(`SpotPriceHistory(_)F_F_F_N_F`), "tag zone type os price time", readAWSText},
-	{rowPattern(`F(_)F-az\d+_F_F_N_F`), "zone id type os price time", readPrices},
-	{rowPattern(`F(_)F_F_N_F`), "zone type os price time", readPrices},
+	{rowPattern(`F(_)F-az\d+_F_F_N_F`), "zone id type os price time", readPoints},
+	{rowPattern(`F(_)F_F_N_F`), "zone type os price time", readPoints},
 	{rowPattern(`N(_)(?:add|remove)_F`), "offset action node", readMembership},
 }
 
@@ -59,34 +59,13 @@ func readHeaderless(text io.Reader, head []byte, c *collector) (found bool, err 
 	return false, nil
 }
 
-func readAWSText(t *input.Table, c *collector) error {
-	tag, zone, kind, system := t.Column("tag"), t.Column("zone"), t.Column("type"), t.Column("os")
-	when, price := t.Column("time"), t.Column("price")
-	for t.Next() {
-		// Between pages the CLI prints a token, or None, on a line of its own.
-		if !strings.EqualFold(t.String(tag), "SpotPriceHistory") && t.Width() <= 2 {
-			if err := c.countOther(); err != nil {
-				t.Failf("%w", err)
-			}
-			continue
-		}
-		s, err := c.series(spot.Market{Provider: "aws", Zone: t.String(zone), Type: t.String(kind), OS: t.String(system)})
-		if err == nil {
-			err = c.addPrice(s, t.Time(when), t.Float(price))
-		}
-		if err != nil {
-			t.Failf("%w", err)
-		}
-	}
-	return t.Err()
-}
-
 // readMembership reads a Bamboo trace. A removal is a revocation, and a node
 // still present at the end gives a lower bound.
 func readMembership(t *input.Table, c *collector) error {
 	offset, action, node := t.Column("offset"), t.Column("action"), t.Column("node")
 	added := map[string]time.Time{}
-	now := c.opts.Start
+	start := c.start()
+	now := start
 	var cluster *series
 	err := eachRow(t, c, func(s *series) error {
 		cluster = s
@@ -94,10 +73,10 @@ func readMembership(t *input.Table, c *collector) error {
 		if err != nil {
 			return err
 		}
-		if c.opts.Start.Add(elapsed).Before(now) {
+		if start.Add(elapsed).Before(now) {
 			t.Failf("the offset %s is before the one above it", t.String(offset))
 		}
-		now = c.opts.Start.Add(elapsed)
+		now = start.Add(elapsed)
 		name := t.String(node)
 		since, present := added[name]
 		switch verb := strings.ToLower(t.String(action)); {

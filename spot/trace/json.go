@@ -1,13 +1,11 @@
 package trace
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
 	"github.com/tenure/tenure/internal/input"
 	"github.com/tenure/tenure/spot"
@@ -20,6 +18,7 @@ func readJSON(text io.Reader, c *collector) error {
 		if err := c.countOther(); err != nil {
 			return err
 		}
+		c.morePages = false
 		if j.Peek() == '[' {
 			return readAWSPrices(j, c)
 		}
@@ -29,7 +28,7 @@ func readJSON(text io.Reader, c *collector) error {
 
 // readObject tells the format of a document from its keys.
 func readObject(j *input.JSON, c *collector) error {
-	var sky ticks
+	var sky skyTrace
 	var version int
 	known := false
 	err := j.Object(func(key string) error {
@@ -44,7 +43,15 @@ func readObject(j *input.JSON, c *collector) error {
 		case "metadata":
 			return j.Decode(&sky.metadata)
 		case "data":
-			return sky.read(j, c)
+			return sky.counts.read(j, c, checkCount)
+		case "prices":
+			known = wasKnown
+			return sky.prices.read(j, c, checkPrice)
+		case "nexttoken":
+			var token string
+			err := j.Decode(&token)
+			known, c.morePages = wasKnown, token != ""
+			return err
 		case "format":
 			return readVersion(j, &version)
 		case "histories":
@@ -63,84 +70,6 @@ func readObject(j *input.JSON, c *collector) error {
 		return errors.New("not a known kind of trace: expected the key SpotPriceHistory, data or histories, or VMs with instance_data")
 	}
 	return sky.addTo(c)
-}
-
-func readAWSPrices(j *input.JSON, c *collector) error {
-	type awsRecord struct {
-		AvailabilityZone, AvailabilityZoneID, InstanceType, ProductDescription, Timestamp string
-		SpotPrice                                                                         json.Number
-	}
-	var record awsRecord
-	return j.Array(func() error {
-		record = awsRecord{}
-		if err := j.Decode(&record); err != nil {
-			return err
-		}
-		when, err := input.ParseTime(record.Timestamp)
-		if err != nil {
-			return fmt.Errorf("bad Timestamp: %w", err)
-		}
-		price, err := record.SpotPrice.Float64()
-		if err != nil {
-			return fmt.Errorf("bad SpotPrice: %.40q is not a number", record.SpotPrice)
-		}
-		s, err := c.series(spot.Market{Provider: "aws", Zone: cmp.Or(record.AvailabilityZone, record.AvailabilityZoneID),
-			Type: record.InstanceType, OS: record.ProductDescription})
-		if err != nil {
-			return err
-		}
-		return c.addPrice(s, when, price)
-	})
-}
-
-// ticks is a SkyPilot trace: a count of instances at each tick, of which only the changes are kept.
-type ticks struct {
-	metadata struct {
-		Gap float64 `json:"gap_seconds"`
-	}
-	changes []tickChange
-	n       int
-}
-
-type tickChange struct {
-	tick  int
-	count float64
-}
-
-func (t *ticks) read(j *input.JSON, c *collector) error {
-	var count *float64
-	return j.Array(func() error {
-		if err := j.Decode(&count); err != nil {
-			return err
-		}
-		if count == nil {
-			return errors.New("null is not a number of instances")
-		}
-		if t.n == 0 || t.changes[len(t.changes)-1].count != *count {
-			t.changes = append(t.changes, tickChange{t.n, *count})
-		}
-		t.n++
-		return cmp.Or(checkCount(*count), c.count())
-	})
-}
-
-func (t *ticks) addTo(c *collector) error {
-	if t.n == 0 {
-		return nil
-	}
-	gap, _ := seconds(t.metadata.Gap)
-	if _, err := seconds(t.metadata.Gap * float64(t.n)); err != nil || gap == 0 {
-		return errors.New("metadata.gap_seconds must be positive, and the trace shorter than a century")
-	}
-	s, err := c.series(spot.Market{})
-	if err != nil {
-		return err
-	}
-	for _, change := range t.changes {
-		s.counts.add(c.opts.Start.Add(gap*time.Duration(change.tick)), change.count)
-	}
-	s.end = c.opts.Start.Add(gap * time.Duration(t.n))
-	return cmp.Or(checkTime(c.opts.Start), checkTime(s.end))
 }
 
 // readGoogleVM reads the next value, and keeps it if it is the record of a preemptible VM.
@@ -163,7 +92,8 @@ func readGoogleVM(j *input.JSON, c *collector) (isVM bool, err error) {
 		return false, err
 	}
 	if !strings.EqualFold(vm.Instance.Preemptible, "true") && vm.Preempted == nil {
-		return true, c.count() // it was never at risk, so its life says nothing of the market
+		c.notAtRisk.Add(0) // so its life says nothing of the market
+		return true, c.count()
 	}
 	start, err := input.ParseTime(vm.Insert.InsertTime)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure/tenure/internal/input"
 	"github.com/tenure/tenure/spot"
 )
 
@@ -23,7 +24,12 @@ const (
 // than once, if their prices are over a week apart, or if their availability is
 // over an hour apart or contradictory.
 func Merge(histories []spot.History) []spot.History {
-	var merged []spot.History
+	merged, _ := merge(histories)
+	return merged
+}
+
+// merge also counts the prices that replace a different one.
+func merge(histories []spot.History) (merged []spot.History, conflicts input.Tally) {
 	borrowed := false // whether the last of merged still has the caller's series
 	for _, h := range slices.SortedStableFunc(slices.Values(histories), compareHistories) {
 		if len(merged) == 0 || !continues(merged[len(merged)-1], h) {
@@ -34,9 +40,17 @@ func Merge(histories []spot.History) []spot.History {
 		if borrowed {
 			last.Prices, last.Availability, last.Lifetimes = slices.Clone(last.Prices), slices.Clone(last.Availability), slices.Clone(last.Lifetimes)
 		}
+		for _, p := range h.Prices {
+			if p.Time.After(last.End) {
+				break
+			}
+			if i, found := slices.BinarySearchFunc(last.Prices, p, comparePrices); found && last.Prices[i].Price != p.Price {
+				conflicts.Add(0)
+			}
+		}
 		*last, borrowed = join(*last, h), false
 	}
-	return merged
+	return merged, conflicts
 }
 
 func compareHistories(a, b spot.History) int {
@@ -44,6 +58,8 @@ func compareHistories(a, b spot.History) int {
 	return cmp.Or(cmp.Compare(x.Provider, y.Provider), cmp.Compare(x.Zone, y.Zone),
 		cmp.Compare(x.Type, y.Type), cmp.Compare(x.OS, y.OS), firstPoint(a).Compare(firstPoint(b)))
 }
+
+func comparePrices(a, b spot.PricePoint) int { return a.Time.Compare(b.Time) }
 
 func compareAvailability(a, b spot.AvailabilityPoint) int { return a.Time.Compare(b.Time) }
 
@@ -95,7 +111,7 @@ func agree(a, b spot.History) bool {
 }
 
 func join(a, b spot.History) spot.History {
-	a.Prices = union(a.Prices, b.Prices, func(p, q spot.PricePoint) int { return p.Time.Compare(q.Time) })
+	a.Prices = union(a.Prices, b.Prices, comparePrices)
 	a.Availability = union(a.Availability, b.Availability, compareAvailability)
 	a.Lifetimes = union(a.Lifetimes, b.Lifetimes, compareLifetimes)
 	if b.End.After(a.End) {

@@ -13,8 +13,8 @@ const awsRegionPattern = `[a-z]{2}(?:-gov)?-(?:north|south|east|west|central)+-\
 
 var (
 	awsRegion   = regexp.MustCompile(`^` + awsRegionPattern)
-	awsZone     = regexp.MustCompile(awsRegionPattern + `[a-z]`)
-	awsZoneID   = regexp.MustCompile(`^[a-z]{3,5}\d+(-[a-z0-9]+)?-az\d+$`)
+	awsZone     = regexp.MustCompile(awsRegionPattern + `(?:-[a-z]{3}-\d)?[a-z]`) // us-east-1a, or the Local Zone us-west-2-lax-1a
+	awsZoneID   = regexp.MustCompile(`^[a-z]{3,5}\d+(-[a-z0-9]+)*-(az|wlz)\d+$`)
 	extensions  = regexp.MustCompile(`(?i)(\.(csv|tsv|txt|json|gz|zst|zstd))+$`)
 	datedFolder = regexp.MustCompile(`\d\d-\d\d-\d{4}$`)
 )
@@ -22,7 +22,37 @@ var (
 func marketFromPath(path string) spot.Market {
 	name := extensions.ReplaceAllString(filepath.Base(path), "")
 	zone := awsZone.FindString(name)
-	return spot.Market{Zone: zone, Type: strings.Trim(strings.Replace(name, zone, "", 1), "-_ ")}
+	kind := strings.Trim(strings.Replace(name, zone, "", 1), "-_ ")
+	if folder := filepath.Base(filepath.Dir(path)); zone == "" && awsZone.FindString(folder) == folder {
+		zone = folder
+	}
+	return spot.Market{Zone: zone, Type: kind}
+}
+
+// zoneIn names a zone so that it differs from those of other regions. Azure's
+// zones are 1, 2 and 3 in every region, and some tables give only a zone's letter.
+func zoneIn(region, zone string) string {
+	switch {
+	case zone == "":
+		return region
+	case region == "" || strings.Contains(zone, "-") || strings.HasPrefix(strings.ToLower(zone), strings.ToLower(region)):
+		return zone
+	case len(zone) == 1 && awsRegion.MatchString(strings.ToLower(region)):
+		return region + zone
+	}
+	return region + "-" + zone
+}
+
+var directions = strings.NewReplacer("north", "n", "south", "s", "east", "e", "west", "w", "central", "c", "gov", "g", "-", "")
+
+// regionCode returns how the IDs of a region's zones begin, given the region, a zone's
+// name or its ID: use1 for us-east-1, us-east-1a and use1-az4. It returns "" for anything else.
+func regionCode(zone string) string {
+	if awsZoneID.MatchString(zone) {
+		code, _, _ := strings.Cut(zone, "-")
+		return code
+	}
+	return directions.Replace(awsRegion.FindString(zone))
 }
 
 // startFromPath returns the zero time unless the file's folder is dated as SkyPilot's are.

@@ -35,7 +35,7 @@ func TestRealFiles(t *testing.T) {
 		"price-2016-cli/*":      {markets: 21, prices: 184214},
 		"price-2020/*":          {markets: 32, prices: 7819},
 		"price-2022-tsv/*":      {markets: 32815, prices: 33362},
-		"skypilot/*/*/*/*.json": {markets: 16, changes: 4439},
+		"skypilot/*/*/*/*.json": {markets: 16, prices: 3, changes: 4439},
 		"gcp-2019/*.gz":         {markets: 11, lifetimes: 813, revoked: 362},
 		"bamboo/*.csv":          {markets: 1, lifetimes: 177, revoked: 167},
 	} {

@@ -88,7 +88,13 @@ func readStored(j *input.JSON, c *collector, version int) error {
 				}
 				return err
 			case "prices":
-				return readSeries(j, func(p spot.PricePoint) error { return c.addPrice(s, p.Time, p.Price) })
+				return readSeries(j, func(p spot.PricePoint) error {
+					if p.Price < 0 {
+						return checkPrice(p.Price)
+					}
+					s.prices.add(p.Time, p.Price) // whatever Write has stored must open
+					return c.admit(s, p.Time)
+				})
 			case "availability":
 				return readSeries(j, func(p spot.AvailabilityPoint) error { return c.addCount(s, p.Time, float64(p.Count)) })
 			case "lifetimes":

@@ -3,7 +3,9 @@ package trace
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"time"
 
@@ -12,10 +14,10 @@ import (
 	"github.com/tenure/tenure/spot"
 )
 
-// The names that a header may give each column.
+// The names that a header may give each column. Where it has several, the first here counts.
 const (
-	timeNames     = "timestamp|time|datetime|date"
-	priceNames    = "price|spot price"
+	timeNames     = "timestamp|datetime|time|date"
+	priceNames    = "spot price|price"
 	countNames    = "available|availability|count|instances"
 	startNames    = "start|start time|launch time"
 	endNames      = "end|end time"
@@ -23,17 +25,17 @@ const (
 	secondsNames  = "seconds|duration seconds|lifetime seconds"
 	revokedNames  = "revoked|preempted|interrupted"
 	providerNames = "provider|cloud"
-	zoneNames     = "zone|availability zone|az|availability zone id|zone id|region|location"
-	typeNames     = "type|instance type|machine type|vm size|sku|market"
-	osNames       = "os|product description|product|operating system|platform"
+	zoneNames     = "zone|availability zone|az|availability zone id|zone id|az id"
+	regionNames   = "region|location|region name|arm region name"
+	typeNames     = "instance type|machine type|vm size|arm sku name|type|sku|sku name|market"
+	osNames       = "os|product description|operating system|os type|platform|product"
 )
 
 var headedFormats = []struct {
 	required []string
 	read     func(*input.Table, *collector) error
 }{
-	{[]string{timeNames, priceNames}, readPrices},
-	{[]string{timeNames, countNames}, readAvailability},
+	{[]string{timeNames, priceNames + "|" + countNames}, readPoints},
 	{[]string{startNames, endNames + "|" + durationNames + "|" + secondsNames, revokedNames}, readLifetimes},
 }
 
@@ -59,9 +61,16 @@ func readDelimited(text io.Reader, head []byte, c *collector) error {
 
 // eachRow calls row with the series of the market that each row names.
 func eachRow(t *input.Table, c *collector, row func(*series) error) error {
-	provider, zone, kind, system := t.Column(providerNames), t.Column(zoneNames), t.Column(typeNames), t.Column(osNames)
+	provider, kind, system := t.Columns(providerNames), t.Columns(typeNames), t.Columns(osNames)
+	region, zone := t.Columns(regionNames), t.Columns(zoneNames)
+	tier := t.Columns("instance tier") // SpotLake splits Azure's Standard_A1 and Basic_A1 in two
+	c.ignored = t.Ignored()
 	for t.Next() {
-		s, err := c.series(spot.Market{Provider: t.String(provider), Zone: t.String(zone), Type: t.String(kind), OS: t.String(system)})
+		m := spot.Market{Provider: t.First(provider), Zone: zoneIn(t.First(region), t.First(zone)), Type: t.First(kind), OS: t.First(system)}
+		if prefix := t.First(tier); prefix != "" {
+			m.Type = prefix + "_" + m.Type
+		}
+		s, err := c.series(m)
 		if err == nil {
 			err = row(s)
 		}
@@ -72,22 +81,57 @@ func eachRow(t *input.Table, c *collector, row func(*series) error) error {
 	return t.Err()
 }
 
-func readPrices(t *input.Table, c *collector) error {
-	when, price, count := t.Column(timeNames), t.Column(priceNames), t.Column(countNames)
-	return eachRow(t, c, func(s *series) error {
-		at := t.Time(when)
-		if t.String(count) != "" {
+// timeReader returns a function that reads the row's time, which may be split into a date and a time of day.
+func timeReader(t *input.Table) func() time.Time {
+	when := t.Column(timeNames)
+	if when != t.Column("time") || !t.Column("date").Exists() {
+		return func() time.Time { return t.Time(when) }
+	}
+	date := t.Column("date")
+	return func() time.Time {
+		if !timeOfDay.MatchString(t.String(when)) {
+			return t.Time(when)
+		}
+		at, err := input.ParseTime(t.String(date) + " " + t.String(when))
+		if err != nil {
+			t.Failf("date and time: %w", err)
+		}
+		return at
+	}
+}
+
+var timeOfDay = regexp.MustCompile(`^\d\d?:\d\d`)
+
+// readPoints reads prices, availability or both. Where one is missing, the one before it holds.
+func readPoints(t *input.Table, c *collector) error {
+	when, price, count := timeReader(t), t.Column(priceNames), t.Column(countNames)
+	isSpotPrice := t.Column("spot price").Exists()
+	var empty input.Tally
+	err := eachRow(t, c, func(s *series) error {
+		at := when()
+		hasCount, hasPrice := !t.Missing(count) && (t.String(count) != "" || !price.Exists()), !t.Missing(price)
+		if hasCount {
 			if err := c.addCount(s, at, instances(t, count)); err != nil || t.String(price) == "" {
 				return err
 			}
 		}
-		return c.addPrice(s, at, t.Float(price))
+		if hasPrice {
+			if value := t.Float(price); value != -1 || !isSpotPrice { // -1 is SpotLake's mark for no price
+				return c.addPrice(s, at, value)
+			}
+		}
+		if hasCount {
+			return nil
+		}
+		empty.Add(t.Line())
+		return c.count()
 	})
-}
-
-func readAvailability(t *input.Table, c *collector) error {
-	when, count := t.Column(timeNames), t.Column(countNames)
-	return eachRow(t, c, func(s *series) error { return c.addCount(s, t.Time(when), instances(t, count)) })
+	const what = "rows left out because their price or count is missing"
+	if err == nil && empty.N > 0 && empty.N == c.records {
+		return errors.New("no row has a value; " + empty.Warning(what)[0])
+	}
+	c.warn(empty, what)
+	return err
 }
 
 var truth = map[string]bool{"true": true, "yes": true, "1": true, "false": false, "no": false, "0": false}
@@ -103,28 +147,51 @@ func instances(t *input.Table, count input.Column) float64 {
 	return 0
 }
 
+// readLifetimes censors an instance without an end, which is still running, at the last time in the table.
 func readLifetimes(t *input.Table, c *collector) error {
 	start, revoked := t.Column(startNames), t.Column(revokedNames)
 	end, duration, inSeconds := t.Column(endNames), t.Column(durationNames), t.Column(secondsNames)
-	return eachRow(t, c, func(s *series) error {
-		began := t.Time(start)
-		var length time.Duration
+	var last time.Time
+	var unended input.Tally
+	running := map[*series][]int{} // places among its lifetimes
+	err := eachRow(t, c, func(s *series) error {
+		life := spot.Lifetime{Start: t.Time(start)}
+		var known bool
+		life.Revoked, known = truth[strings.ToLower(t.String(revoked))]
 		var err error
 		switch {
-		case end.Exists():
-			length = t.Time(end).Sub(began)
-		case inSeconds.Exists():
-			length, err = seconds(t.Large(inSeconds))
+		case !t.Missing(end):
+			life.Duration = t.Time(end).Sub(life.Start)
+		case !t.Missing(inSeconds):
+			life.Duration, err = seconds(t.Large(inSeconds))
+		case !t.Missing(duration):
+			life.Duration, err = units.ParseDuration(t.String(duration))
+		case life.Revoked:
+			err = errors.New("the instance was revoked, but has no end or duration")
 		default:
-			length, err = units.ParseDuration(t.String(duration))
+			known, running[s] = known || t.Missing(revoked), append(running[s], len(s.lifetimes))
+			unended.Add(t.Line())
+		}
+		if err == nil && !known {
+			err = fmt.Errorf("revoked: %.40q is not true or false", t.String(revoked))
 		}
 		if err != nil {
 			return err
 		}
-		wasRevoked, known := truth[strings.ToLower(t.String(revoked))]
-		if !known {
-			t.Failf("revoked: %.40q is not true or false", t.String(revoked))
+		if life.Start.Add(life.Duration).After(last) {
+			last = life.Start.Add(life.Duration)
 		}
-		return c.addLifetime(s, spot.Lifetime{Start: began, Duration: length, Revoked: wasRevoked})
+		return c.addLifetime(s, life)
 	})
+	if err != nil {
+		return err
+	}
+	for s, places := range running {
+		s.end = last
+		for _, i := range places {
+			s.lifetimes[i].Duration = last.Sub(s.lifetimes[i].Start)
+		}
+	}
+	c.warn(unended, "instances without an end, taken as still running at the table's last time")
+	return nil
 }

@@ -19,9 +19,10 @@ package trace
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"errors"
+	"fmt"
 	"io"
+	"log/slog"
 	"time"
 
 	"github.com/tenure/tenure/internal/input"
@@ -51,61 +52,100 @@ type Options struct {
 
 	// MaxRecords is the most records that one file may hold. The default is 30 million.
 	MaxRecords int
+
+	// Logger is warned of records that are left out or in conflict, of a listing
+	// that is cut short, and of options that have no effect. Nil discards.
+	Logger *slog.Logger
 }
 
 // Read returns the history of each market in r, ordered by market. Records
 // may come in any order; of two for one market and time, the later one counts.
 // A file that is well formed but has no records gives no histories and no error.
 func Read(r io.Reader, opts Options) ([]spot.History, error) {
-	return read(r, opts, spot.Market{})
+	c := newCollector(opts)
+	if err := c.read(r); err != nil {
+		return nil, err
+	}
+	histories := c.histories()
+	input.Warn(opts.Logger, append(c.warnings, c.used.warnings(opts)...)...)
+	return histories, nil
 }
 
 // ReadFile is [Read] on a file. Where neither the records nor opts name a type,
 // the file's name does: m3.medium-us-east-1a.csv and us-east-1a_v100_1.json give
-// a zone and a type, and any other name becomes the type.
+// a zone and a type, and any other name becomes the type. A folder named after a zone gives that.
 func ReadFile(path string, opts Options) ([]spot.History, error) {
-	opts.Start = cmp.Or(opts.Start, startFromPath(path))
-	return input.File(path, func(r io.Reader) ([]spot.History, error) {
-		return read(r, opts, marketFromPath(path))
-	})
+	return readEach([]string{path}, opts)
 }
 
 // ReadFiles reads each file and joins the histories with [Merge].
 func ReadFiles(paths []string, opts Options) ([]spot.History, error) {
+	all, err := readEach(paths, opts)
+	if err != nil {
+		return nil, err
+	}
+	merged, conflicts := merge(all)
+	input.Warn(opts.Logger, conflicts.Warning("prices that another file contradicts for the same market and time, of which only one counts")...)
+	return merged, nil
+}
+
+func readEach(paths []string, opts Options) ([]spot.History, error) {
 	var all []spot.History
+	var used optionsUsed
 	for _, path := range paths {
-		histories, err := ReadFile(path, opts)
+		c := newCollector(opts)
+		c.fromName, c.folderStart, c.used = marketFromPath(path), startFromPath(path), used
+		histories, err := input.File(path, func(r io.Reader) ([]spot.History, error) {
+			if err := c.read(r); err != nil {
+				return nil, err
+			}
+			return c.histories(), nil
+		})
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, histories...)
+		all, used = append(all, histories...), c.used
+		input.Warn(input.FileLogger(opts.Logger, path), c.warnings...)
 	}
-	return Merge(all), nil
+	input.Warn(opts.Logger, used.warnings(opts)...)
+	return all, nil
 }
 
-func read(r io.Reader, opts Options, fromName spot.Market) ([]spot.History, error) {
+// optionsUsed tells which of the options some record has needed.
+type optionsUsed struct{ zone, kind, start bool }
+
+func (used optionsUsed) warnings(opts Options) (warnings []string) {
+	if opts.Market.Zone != "" && !used.zone {
+		warnings = append(warnings, fmt.Sprintf("the zone %q has no effect: the records name their own", opts.Market.Zone))
+	}
+	if opts.Market.Type != "" && !used.kind {
+		warnings = append(warnings, fmt.Sprintf("the type %q has no effect: the records name their own", opts.Market.Type))
+	}
+	if !opts.Start.IsZero() && !used.start {
+		warnings = append(warnings, "the start time has no effect: the records have timestamps")
+	}
+	return warnings
+}
+
+func (c *collector) read(r io.Reader) error {
 	text, err := input.Text(r, maxBytes)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	buffered := bufio.NewReaderSize(input.Lines(text), headSize)
 	head, err := buffered.Peek(headSize)
 	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
+		return err
 	}
-	opts.Start = cmp.Or(opts.Start, defaultStart).UTC()
-	opts.MaxRecords = cmp.Or(opts.MaxRecords, defaultMaxRecords)
-	c := newCollector(opts, fromName)
-	switch start := bytes.TrimSpace(head); {
-	case len(start) == 0:
-		err = errors.New("line 1: the file is empty")
-	case start[0] == '{' || start[0] == '[':
-		err = readJSON(buffered, c)
-	default:
-		err = readDelimited(buffered, head, c)
+	start := bytes.TrimSpace(head)
+	if len(start) == 0 {
+		return errors.New("line 1: the file is empty")
 	}
-	if err != nil {
-		return nil, err
+	if start[0] == '{' || start[0] == '[' {
+		return readJSON(buffered, c)
 	}
-	return c.histories(), nil
+	if err := refuseOtherAWSOutput(start); err != nil {
+		return err
+	}
+	return readDelimited(buffered, head, c)
 }

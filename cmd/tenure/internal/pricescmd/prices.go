@@ -61,6 +61,9 @@ also writes those markets' history to a file that forecast and backtest read.`,
   tenure prices --provider gcp://my-project/us-central1 --gpus 1 --save prices.json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if q.save == "" {
+				cli.WarnUnused(cmd, "without --save", "since")
+			}
 			result, err := q.run(cmd.Context(), cli.Logger(cmd))
 			if errors.Is(err, drivers.ErrInvalid) {
 				return cli.BadInput(err)

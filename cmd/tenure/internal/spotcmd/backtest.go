@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenure/tenure/cmd/tenure/internal/cli"
+	"github.com/tenure/tenure/spot"
 	"github.com/tenure/tenure/spot/backtest"
 )
 
@@ -66,9 +67,17 @@ func (f *backtestFlags) run(cmd *cobra.Command, paths []string) error {
 	} else {
 		f.replay.OnDemandPrice = value
 	}
-	histories, err := f.read(paths)
+	histories, err := f.read(cmd, paths)
 	if err != nil {
 		return err
+	}
+	if asJSON, _ := cmd.Flags().GetBool("json"); !asJSON && f.options.Deadline == 0 && f.replay.Bid.String() != "on-demand" {
+		cli.WarnUnused(cmd, "without --deadline, --bid on-demand or --json", "on-demand")
+	}
+	if len(histories) == 1 {
+		cli.WarnUnused(cmd, "on one market", "failover")
+	} else if f.options.Failover {
+		dropPartialPrices(cmd, histories)
 	}
 	f.options.Replay = f.replay
 	report, err := backtest.Run(cmd.Context(), histories, f.options)
@@ -92,6 +101,25 @@ func (f *backtestFlags) run(cmd *cobra.Command, paths []string) error {
 		printPolicies(w, report.Policies, f.options)
 		fmt.Fprintf(w, "\nMeans of %d jobs, with 95%% confidence intervals. %d more did not end within the history.\n", report.Jobs, report.Dropped)
 	})
+}
+
+// dropPartialPrices lets a job move between traces of availability of which only
+// some have prices, as in SkyPilot's. Their costs could not be compared otherwise.
+func dropPartialPrices(cmd *cobra.Command, histories []spot.History) {
+	unpriced := slices.IndexFunc(histories, func(h spot.History) bool { return len(h.Availability) > 0 && len(h.Prices) == 0 })
+	if unpriced < 0 {
+		return
+	}
+	dropped := 0
+	for i, h := range histories {
+		if len(h.Availability) > 0 && len(h.Prices) > 0 {
+			histories[i].Prices = nil
+			dropped++
+		}
+	}
+	if dropped > 0 {
+		cli.Warnf(cmd, "--failover leaves out the prices of %d markets, because %v has none", dropped, histories[unpriced].Market)
+	}
 }
 
 // headline is what ranks policies: waste, or under a deadline the cost.

@@ -72,16 +72,20 @@ var horizons = []struct {
 }{{"1h", 60}, {"6h", 360}, {"24h", 1440}}
 
 func (f *forecastFlags) run(cmd *cobra.Command, paths []string) error {
-	histories, err := f.read(paths)
+	histories, err := f.read(cmd, paths)
 	if err != nil {
 		return err
 	}
 	if f.replay.Bid.String() == "on-demand" && !(f.replay.OnDemandPrice > 0) {
 		return cli.BadInput(errors.New("--bid on-demand needs --on-demand PRICE"))
 	}
+	if f.replay.Bid.String() != "on-demand" {
+		cli.WarnUnused(cmd, "without --bid on-demand", "on-demand")
+	}
 	if f.check {
 		return f.runCheck(cmd, histories)
 	}
+	cli.WarnUnused(cmd, "without --check", "warm-up", "every")
 	if f.week && f.plot != "" && len(histories) > 1 {
 		return cli.BadInput(fmt.Errorf("a heat map shows one market, and there are %d: choose one with --market", len(histories)))
 	}
@@ -90,7 +94,7 @@ func (f *forecastFlags) run(cmd *cobra.Command, paths []string) error {
 		Markets    []marketForecast `json:"markets"`
 	}
 	report.Confidence = f.model.Confidence
-	if report.Markets, err = f.forecast(histories); err != nil {
+	if report.Markets, err = f.forecast(cmd, histories); err != nil {
 		return cli.BadInput(err)
 	}
 	if first := report.Markets[0]; f.plot != "" && f.week {
@@ -104,7 +108,7 @@ func (f *forecastFlags) run(cmd *cobra.Command, paths []string) error {
 	return cli.Report(cmd, report, func(w io.Writer) { printForecasts(w, report.Markets) })
 }
 
-func (f *forecastFlags) forecast(histories []spot.History) (rows []marketForecast, err error) {
+func (f *forecastFlags) forecast(cmd *cobra.Command, histories []spot.History) (rows []marketForecast, err error) {
 	var at time.Time
 	if f.at != "" {
 		if at, err = input.ParseTime(f.at); err == nil {
@@ -120,6 +124,7 @@ func (f *forecastFlags) forecast(histories []spot.History) (rows []marketForecas
 			return nil, err
 		}
 	}
+	var unrated []spot.Market
 	for _, h := range histories {
 		model, err := spot.NewModel(f.model)
 		if err != nil {
@@ -129,7 +134,10 @@ func (f *forecastFlags) forecast(histories []spot.History) (rows []marketForecas
 			return nil, err
 		}
 		if advisor != nil {
-			rate, _ := advisor.Rate(h.Market)
+			rate, found := advisor.Rate(h.Market)
+			if !found {
+				unrated = append(unrated, h.Market)
+			}
 			model.Seed(h.Market, rate)
 		}
 		q := spot.Query{Market: h.Market, Now: at, Bid: f.replay.Bid, OnDemandPrice: f.replay.OnDemandPrice}
@@ -137,6 +145,10 @@ func (f *forecastFlags) forecast(histories []spot.History) (rows []marketForecas
 			q.Now = h.End
 		}
 		rows = append(rows, f.describe(model, q))
+	}
+	if len(unrated) > 0 {
+		cli.Warnf(cmd, "--advisor has no effect on %d of the %d markets, such as %v: %s has no rate for their region, type and system",
+			len(unrated), len(histories), unrated[0], f.advisor)
 	}
 	return rows, nil
 }

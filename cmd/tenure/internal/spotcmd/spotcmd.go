@@ -42,7 +42,7 @@ func (f *traceFlags) define(cmd *cobra.Command, every string) {
 }
 
 // read checks the flags, completes f.replay, and returns the histories in the files.
-func (f *traceFlags) read(paths []string) (_ []spot.History, err error) {
+func (f *traceFlags) read(cmd *cobra.Command, paths []string) (_ []spot.History, err error) {
 	defer func() { err = cli.BadInput(err) }()
 	if err := chart.CheckPath(f.plot); err != nil {
 		return nil, err
@@ -59,6 +59,7 @@ func (f *traceFlags) read(paths []string) (_ []spot.History, err error) {
 		}
 	}
 	f.replay.NewEstimator = func() (spot.Estimator, error) { return spot.NewModel(f.model) }
+	f.trace.Logger = cli.Warnings(cmd)
 	histories, err := trace.ReadFiles(paths, f.trace)
 	if err != nil {
 		return nil, err
@@ -72,6 +73,9 @@ func (f *traceFlags) read(paths []string) (_ []spot.History, err error) {
 	})
 	if len(histories) == 0 {
 		return nil, fmt.Errorf("no market's name contains %q; one is %q", f.match, first)
+	}
+	if !slices.ContainsFunc(histories, func(h spot.History) bool { return len(h.Prices) > 0 }) {
+		cli.WarnUnused(cmd, "on traces without prices", "bid")
 	}
 	return histories, nil
 }
