@@ -13,15 +13,24 @@ import (
 // maxTaskTime keeps sums of task times far from overflow.
 const maxTaskTime = 365 * 24 * time.Hour
 
+var errSecondRun = fmt.Errorf("%w: a second application starts here; give each log on its own", ErrInvalid)
+
 // An event has the fields that we use from any of Spark's listener events.
 type event struct {
-	Event        string
-	SparkVersion string `json:"Spark Version"`
-	AppName      string `json:"App Name"`
-	ExecutorID   string `json:"Executor ID"`
-	Executor     struct {
-		Cores uint16 `json:"Total Cores"`
-	} `json:"Executor Info"`
+	Event           string
+	SparkVersion    string       `json:"Spark Version"`
+	AppName         string       `json:"App Name"`
+	ExecutorID      string       `json:"Executor ID"`
+	Executor        executorInfo `json:"Executor Info"`
+	Rollover        *int         `json:"Rollover Number"`
+	ExitCode        int
+	SparkProperties map[string]string                   `json:"Spark Properties"`
+	ResourceProfile int                                 `json:"Resource Profile Id"`
+	TaskRequests    map[string]struct{ Amount float64 } `json:"Task Resource Requests"`
+	JobResult       struct {
+		Result    string
+		Exception struct{ Message string }
+	} `json:"Job Result"`
 	JobID      int                     `json:"Job ID"`
 	StageInfos []stageInfo             `json:"Stage Infos"`
 	StageInfo  *stageInfo              `json:"Stage Info"`
@@ -36,10 +45,13 @@ type event struct {
 }
 
 type stageInfo struct {
-	ID      int    `json:"Stage ID"`
-	Name    string `json:"Stage Name"`
-	Parents []int  `json:"Parent IDs"`
-	RDDs    []struct {
+	ID              int     `json:"Stage ID"`
+	Name            string  `json:"Stage Name"`
+	Parents         []int   `json:"Parent IDs"`
+	Tasks           int32   `json:"Number of Tasks"`
+	Failure         *string `json:"Failure Reason"`
+	ResourceProfile int     `json:"Resource Profile Id"`
+	RDDs            []struct {
 		ID             int `json:"RDD ID"`
 		Name, Callsite string
 		Parents        []int `json:"Parent IDs"`
@@ -69,16 +81,19 @@ type taskMetrics struct {
 }
 
 var handlers = map[string]func(*builder, *event) error{
-	"SparkListenerLogStart":           (*builder).logStarted,
-	"DBCEventLoggingListenerMetadata": (*builder).logStarted,
-	"SparkListenerApplicationStart":   (*builder).applicationStarted,
-	"SparkListenerExecutorAdded":      (*builder).executorChanged,
-	"SparkListenerExecutorRemoved":    (*builder).executorChanged,
-	"SparkListenerJobStart":           (*builder).jobStarted,
-	"SparkListenerJobEnd":             (*builder).jobEnded,
-	"SparkListenerStageSubmitted":     (*builder).stageRan,
-	"SparkListenerStageCompleted":     (*builder).stageRan,
-	"SparkListenerTaskEnd":            (*builder).taskEnded,
+	"SparkListenerLogStart":             (*builder).logStarted,
+	"DBCEventLoggingListenerMetadata":   (*builder).logStarted,
+	"SparkListenerApplicationStart":     (*builder).applicationStarted,
+	"SparkListenerApplicationEnd":       (*builder).applicationEnded,
+	"SparkListenerEnvironmentUpdate":    (*builder).environmentUpdated,
+	"SparkListenerResourceProfileAdded": (*builder).resourceProfileAdded,
+	"SparkListenerExecutorAdded":        (*builder).executorChanged,
+	"SparkListenerExecutorRemoved":      (*builder).executorChanged,
+	"SparkListenerJobStart":             (*builder).jobStarted,
+	"SparkListenerJobEnd":               (*builder).jobEnded,
+	"SparkListenerStageSubmitted":       (*builder).stageRan,
+	"SparkListenerStageCompleted":       (*builder).stageCompleted,
+	"SparkListenerTaskEnd":              (*builder).taskEnded,
 }
 
 // A builder gathers a Profile from events.
@@ -88,11 +103,15 @@ type builder struct {
 	stages    map[int]*Stage
 	rdds      map[int]RDD
 	tasks     map[int][]taskRun // by stage
-	executors map[string]int
-	cores     int
+	executors []executorChange
+	needs     taskNeeds
 	lastEnded map[int]bool // the ended jobs that no other ended job came after
 
-	events, badLines, items int
+	completedTasks           map[int]int  // how many tasks each stage that completed says that it ran
+	ownResources             map[int]bool // the stages with a resource profile other than the default
+	started, ended           bool
+	nextRollover, failedJobs int
+	events, badLines, items  int
 }
 
 type taskRun struct {
@@ -103,7 +122,8 @@ type taskRun struct {
 func newBuilder() *builder {
 	return &builder{
 		jobs: map[int]*Job{}, stages: map[int]*Stage{}, rdds: map[int]RDD{},
-		tasks: map[int][]taskRun{}, executors: map[string]int{}, lastEnded: map[int]bool{},
+		tasks: map[int][]taskRun{}, needs: taskNeeds{}, lastEnded: map[int]bool{},
+		completedTasks: map[int]int{}, ownResources: map[int]bool{},
 	}
 }
 
@@ -113,20 +133,28 @@ func (b *builder) warnf(format string, args ...any) {
 
 func (b *builder) logStarted(e *event) error {
 	b.profile.SparkVersion = e.SparkVersion
+	if e.Rollover != nil { // Databricks numbers its parts from 0
+		if *e.Rollover > b.nextRollover {
+			b.partialf("the part before the one with rollover number %d is missing", *e.Rollover)
+		}
+		b.nextRollover = *e.Rollover + 1
+	}
 	return nil
 }
 
 func (b *builder) applicationStarted(e *event) error {
-	b.profile.Application = e.AppName
+	if b.started {
+		return errSecondRun
+	}
+	b.profile.Application, b.started = e.AppName, true
 	return nil
 }
 
-// executorChanged serves removals too, which carry no cores.
-func (b *builder) executorChanged(e *event) error {
-	b.cores += int(e.Executor.Cores) - b.executors[e.ExecutorID]
-	b.executors[e.ExecutorID] = int(e.Executor.Cores)
-	b.profile.Cores = max(b.profile.Cores, b.cores)
-	b.items++
+func (b *builder) applicationEnded(e *event) error {
+	if e.ExitCode != 0 && !b.ended {
+		b.partialf("the run is partial: it ended with exit code %d", e.ExitCode)
+	}
+	b.ended = true
 	return nil
 }
 
@@ -147,6 +175,9 @@ func (b *builder) jobStarted(e *event) error {
 func (b *builder) jobEnded(e *event) error {
 	if job := b.jobs[e.JobID]; job != nil && !job.Ended {
 		job.Ended, b.lastEnded[job.ID] = true, true
+		if e.failed() {
+			b.failedJobs++
+		}
 		for _, earlier := range job.After {
 			delete(b.lastEnded, earlier)
 		}
@@ -159,7 +190,17 @@ func (b *builder) stageRan(e *event) error {
 		return errors.New(`it has no "Stage Info"`)
 	}
 	b.describe(e.StageInfo).Skipped = false
+	if e.StageInfo.ResourceProfile != 0 {
+		b.ownResources[e.StageInfo.ID] = true
+	}
 	return nil
+}
+
+func (b *builder) stageCompleted(e *event) error {
+	if info := e.StageInfo; info != nil && info.Failure == nil {
+		b.completedTasks[info.ID] = max(b.completedTasks[info.ID], int(info.Tasks))
+	}
+	return b.stageRan(e)
 }
 
 func (b *builder) stage(id int) *Stage {
@@ -220,12 +261,8 @@ func (b *builder) finish() (*Profile, error) {
 	for _, id := range slices.Sorted(maps.Keys(b.jobs)) {
 		p.Jobs = append(p.Jobs, *b.jobs[id])
 	}
-	if n := p.unfinishedJobs(); n > 0 {
-		b.warnf("the log stops before the end of %d of its %d jobs", n, len(p.Jobs))
-	}
-	if n := len(b.stages) - len(p.firstJobs()); n > 0 {
-		b.warnf("no job lists %d of the %d stages, so the log has lost events", n, len(b.stages))
-	}
+	b.checkWhole()
+	b.countSlots()
 	for _, id := range slices.Sorted(maps.Keys(b.stages)) {
 		stage, runs := b.stages[id], b.tasks[id]
 		slices.SortStableFunc(runs, func(a, b taskRun) int { return cmp.Compare(a.id, b.id) })
@@ -239,13 +276,4 @@ func (b *builder) finish() (*Profile, error) {
 	}
 	profile := *p // a copy lets go of the builder
 	return &profile, nil
-}
-
-func (p *Profile) unfinishedJobs() (n int) {
-	for _, job := range p.Jobs {
-		if !job.Ended {
-			n++
-		}
-	}
-	return n
 }

@@ -13,10 +13,14 @@ type Profile struct {
 	Application  string `json:"application"`
 	SparkVersion string `json:"spark_version"`
 	// Cores is the most executor cores that the run had at once, or 0 if the log does not say.
-	Cores  int     `json:"cores"`
+	Cores int `json:"cores"`
+	// Slots is the most tasks that those executors could run at once, given the cores and GPUs that a task takes.
+	Slots  int     `json:"slots,omitempty"`
 	Jobs   []Job   `json:"jobs"`
 	Stages []Stage `json:"stages"`
 	RDDs   []RDD   `json:"rdds"`
+	// Partial is true if the run failed or had not ended, or if its log has lost events. Warnings say which.
+	Partial bool `json:"partial,omitempty"`
 	// Warnings tell what was wrong with the log.
 	Warnings []string `json:"warnings,omitempty"`
 }

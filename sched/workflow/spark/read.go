@@ -9,10 +9,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"regexp"
-	"slices"
-	"strconv"
 
 	"github.com/tenure/tenure/internal/input"
 )
@@ -30,8 +26,8 @@ const (
 	maxItems      = 5_000_000
 )
 
-// Read profiles an event log, plain, gzip or zstd, one line at a time. Up to
-// 100 damaged lines, and an end in mid-run, give warnings. It refuses more than
+// Read profiles an event log, plain, gzip or in any of Spark's codecs, one line at a
+// time. Up to 100 damaged lines, and an end in mid-run, give warnings. It refuses more than
 // 16 GiB, a line over 64 MiB or a million values, and more than 5,000,000
 // tasks, stages, RDDs and links together.
 func Read(r io.Reader) (*Profile, error) {
@@ -42,24 +38,14 @@ func Read(r io.Reader) (*Profile, error) {
 	return b.finish()
 }
 
-// ReadFile is Read on a file, or on the folder of a rolling log.
+// ReadFile is Read on a file, or on the folder of a rolling log, Spark's or Databricks's.
 func ReadFile(path string) (*Profile, error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return input.File(path, Read)
 	}
-	parts, err := rollingParts(path)
-	if err != nil {
-		return nil, err
-	}
 	b := newBuilder()
-	for i, part := range parts {
-		if i == 0 && part.number > 1 && !part.compact || i > 0 && part.number != parts[i-1].number+1 {
-			b.warnf("the part before %s is missing", part.name)
-		}
-		read := func(r io.Reader) (struct{}, error) { return struct{}{}, b.read(r, part.name+": ") }
-		if _, err := input.File(filepath.Join(path, part.name), read); err != nil {
-			return nil, err
-		}
+	if err := b.readFolder(path); err != nil {
+		return nil, err
 	}
 	profile, err := b.finish()
 	if err != nil {
@@ -68,46 +54,9 @@ func ReadFile(path string) (*Profile, error) {
 	return profile, nil
 }
 
-var partName = regexp.MustCompile(`^events_([0-9]{1,9})_`)
-
-type part struct {
-	name    string
-	number  int
-	compact bool
-}
-
-func rollingParts(dir string) ([]part, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, err
-	}
-	var parts []part
-	var compacted part // replaces all parts up to its number
-	for _, entry := range entries {
-		if match := partName.FindStringSubmatch(entry.Name()); match != nil {
-			number, _ := strconv.Atoi(match[1])
-			p := part{entry.Name(), number, filepath.Ext(entry.Name()) == ".compact"}
-			if parts = append(parts, p); p.compact && p.number > compacted.number {
-				compacted = p
-			}
-		}
-	}
-	if parts == nil {
-		return nil, fmt.Errorf("%s: %w: a rolling log's folder holds files named events_N_APP", dir, ErrInvalid)
-	}
-	parts = slices.DeleteFunc(parts, func(p part) bool { return compacted.compact && p.number <= compacted.number && p != compacted })
-	slices.SortFunc(parts, func(a, b part) int { return cmp.Compare(a.number, b.number) })
-	for i := 1; i < len(parts); i++ {
-		if parts[i].number == parts[i-1].number {
-			return nil, fmt.Errorf("%s: %w: %s and %s are the same part", dir, ErrInvalid, parts[i-1].name, parts[i].name)
-		}
-	}
-	return parts, nil
-}
-
 // read takes in one file. Its warnings begin with where.
 func (b *builder) read(r io.Reader, where string) error {
-	text, err := input.Text(r, maxFileBytes)
+	text, err := input.Text(decompress(r), maxFileBytes)
 	if err != nil {
 		return err
 	}
@@ -124,11 +73,16 @@ func (b *builder) read(r io.Reader, where string) error {
 		if len(line) == 0 {
 			continue
 		}
-		if err := b.takeLine(line); err != nil {
-			if b.badLines++; b.badLines > maxBadLines {
+		if err := b.takeLine(line); errors.Is(err, errSecondRun) {
+			return fmt.Errorf("line %d: %w", n, err)
+		} else if err != nil {
+			b.badLines++
+			if b.badLines > maxBadLines {
 				return fmt.Errorf("line %d: %w", n, b.unreadable())
 			}
 			b.warnf("%sline %d was skipped: %v", where, n, err)
+			isTitle := b.events == 0 && line[0] != '{'
+			b.profile.Partial = b.profile.Partial || !isTitle
 		}
 		if b.items > maxItems {
 			return fmt.Errorf("line %d: %w: more than %d tasks, stages, RDDs and links", n, input.ErrTooLarge, maxItems)
@@ -136,7 +90,7 @@ func (b *builder) read(r io.Reader, where string) error {
 	}
 	switch err := lines.Err(); {
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		b.warnf("%sthe compressed data breaks off after line %d", where, n)
+		b.partialf("%sthe compressed data breaks off after line %d", where, n)
 	case errors.Is(err, bufio.ErrTooLong):
 		return fmt.Errorf("line %d: %w: it is longer than %d MiB", n+1, input.ErrTooLarge, maxLineBytes>>20)
 	case err != nil:
@@ -179,7 +133,7 @@ func (b *builder) takeLine(line []byte) error {
 
 func (b *builder) unreadable() error {
 	if b.events == 0 {
-		return fmt.Errorf("%w: expected one JSON event on each line, plain, gzip or zstd (lz4, lzf and snappy are not read)", ErrInvalid)
+		return fmt.Errorf("%w: expected one JSON event on each line, plain or compressed with gzip, zstd, lz4, lzf or snappy", ErrInvalid)
 	}
 	return fmt.Errorf("%w: more than %d lines are damaged", ErrInvalid, maxBadLines)
 }

@@ -38,14 +38,14 @@ func TestRealLogs(t *testing.T) {
 		"join_tree_16_stages_eventlog.gz":             {"3.5.5", 1, 16, 0, 60, 0},
 		"transitive_closure_eventlog.gz":              {"3.5.5", 6, 36, 20, 52, 0},
 		"nds_q72_dataproc_2_2.gz":                     {"3.5.3", 49, 62, 13, 13504, 0},
-		"tasks_executors_fail_compressed_eventlog.gz": {"3.1.1", 75, 230, 95, 8630, 1}, // its jobs list only 225 stages
+		"tasks_executors_fail_compressed_eventlog.gz": {"3.1.1", 75, 230, 95, 8630, 3}, // a job failed; five jobs and their stages are lost
 		"dsAndDf_eventlog.gz":                         {"3.1.1", 4, 13, 0, 651, 0},
 		"rapids_join_eventlog.gz":                     {"3.0.1", 1, 4, 0, 213, 0},
 		"aqeshuffle_eventlog.zstd":                    {"3.2.1", 4, 9, 5, 26, 0},
 		"eventlog_v2_local-1623876083964":             {"3.1.1", 1, 4, 0, 2801, 0},
-		"xgboost_eventlog.gz":                         {"3.2.1", 9, 19, 7, 155, 0},
+		"xgboost_eventlog.gz":                         {"3.2.1", 9, 19, 7, 155, 1}, // it has no end
 		"spark2-eventlog.gz":                          {"2.2.3", 6, 6, 0, 6, 0},
-		"malformed_json_eventlog.gz":                  {"3.1.1", 2, 5, 0, 217, 1},
+		"malformed_json_eventlog.gz":                  {"3.1.1", 2, 5, 0, 217, 2}, // a stage has its own resources
 		"truncated_eventlog.gz":                       {"3.1.1", 2, 5, 2, 21, 1},
 		"empty_eventlog.gz":                           {"3.1.1", 0, 0, 0, 0, 0},
 	} {
@@ -168,12 +168,19 @@ func TestRollingLogs(t *testing.T) {
 	}
 	p, err := ReadFile(dir)
 	require.NoError(t, err)
-	assert.Equal(t, clean, p)
+	assert.Equal(t, clean.Stages, p.Stages)
+	assert.True(t, p.Partial)
+	require.Len(t, p.Warnings, 1)
+	assert.Contains(t, p.Warnings[0], "events_9_app.compact is compacted")
 
 	require.NoError(t, os.Remove(filepath.Join(dir, "events_10_app")))
 	p, err = ReadFile(dir)
 	require.NoError(t, err)
-	assert.Equal(t, []string{"the part before events_11_app is missing"}, p.Warnings)
+	assert.Contains(t, p.Warnings, "the part before events_11_app is missing")
+
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "events_12_other"), nil, 0o600))
+	_, err = ReadFile(dir)
+	assert.ErrorContains(t, err, "different applications")
 }
 
 func TestDOT(t *testing.T) {
@@ -224,6 +231,9 @@ func TestStore(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	text, _ := sample(f)
 	f.Add(text)
+	for _, codec := range codecs {
+		f.Add(string(compressed(f, codec)))
+	}
 	f.Add(`{"Event":"SparkListenerStageSubmitted","Stage Info":{"Stage ID":1,"Parent IDs":[1]}}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		p, err := Read(strings.NewReader(text))

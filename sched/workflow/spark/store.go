@@ -1,6 +1,7 @@
 package spark
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -63,6 +64,7 @@ func LoadProfile(r io.Reader) (*Profile, error) {
 	if err := json.Unmarshal(text, &stored); err != nil {
 		return nil, err
 	}
+	stored.Slots = cmp.Or(stored.Slots, stored.Cores) // the first release stored only the cores
 	return stored.Profile, nil
 }
 
@@ -112,5 +114,3 @@ func (s Store) Put(p *Profile) error {
 	}
 	return os.Rename(f.Name(), s.path(p.Application))
 }
-
-func (p *Profile) whole() bool { return len(p.Jobs) > 0 && p.unfinishedJobs() == 0 }

@@ -28,6 +28,7 @@ type stagesReport struct {
 	Tasks         int    `json:"tasks"`
 	FailedTasks   int    `json:"failed_tasks"`
 	Slots         int    `json:"slots"`
+	Partial       bool   `json:"partial"`
 	// Order is the critical-stage order.
 	Order      []int              `json:"order"`
 	Makespans  map[string]float64 `json:"makespans"`
@@ -56,12 +57,15 @@ Spark's own FIFO order, in critical-stage order, and as Tenure's default schedul
 			if err != nil {
 				return cli.BadInput(err)
 			}
-			report, err := compareOrders(cmd.Context(), profile, cmp.Or(slots, profile.Cores, 1))
+			report, err := compareOrders(cmd.Context(), profile, cmp.Or(slots, profile.Slots, 1))
 			if err != nil {
 				return blame(err)
 			}
+			if slots == 0 && profile.Slots == 0 && report.Tasks > 0 {
+				report.Warnings = append(report.Warnings, "the log shows no executor that can run a task, so 1 slot is assumed; give --slots")
+			}
 			for _, warning := range report.Warnings {
-				cmd.PrintErrln("tenure: warning:", warning)
+				cli.Warnf(cmd, "%s", warning)
 			}
 			if store.Dir != "" && len(args) == 1 {
 				if err := store.Put(profile); err != nil {
@@ -74,7 +78,7 @@ Spark's own FIFO order, in critical-stage order, and as Tenure's default schedul
 			return cli.Report(cmd, report, report.print)
 		},
 	}
-	cmd.Flags().IntVar(&slots, "slots", 0, "tasks that run at once (default: the cores that the log shows)")
+	cmd.Flags().IntVar(&slots, "slots", 0, "tasks that run at once (default: as many as the log's executors could)")
 	cmd.Flags().StringVar(&dotPath, "dot", "", "write the stage and RDD graph to this Graphviz `file`")
 	cmd.Flags().StringVar(&store.Dir, "profiles", "", "keep each application's profile in this `folder`")
 	cmd.Flags().StringVar(&application, "app", "", "use this application's profile from --profiles in place of a log")
@@ -101,7 +105,7 @@ func saveDOT(profile *spark.Profile, path string) error {
 func compareOrders(ctx context.Context, p *spark.Profile, slots int) (stagesReport, error) {
 	r := stagesReport{
 		Application: p.Application, SparkVersion: p.SparkVersion, Jobs: len(p.Jobs), Stages: len(p.Stages), RDDs: len(p.RDDs),
-		Slots: slots, Makespans: map[string]float64{}, Warnings: append([]string{}, p.Warnings...),
+		Slots: slots, Partial: p.Partial, Makespans: map[string]float64{}, Warnings: append([]string{}, p.Warnings...),
 	}
 	for _, stage := range p.Stages {
 		r.Tasks, r.FailedTasks = r.Tasks+len(stage.Tasks), r.FailedTasks+stage.FailedTasks
