@@ -62,8 +62,8 @@ type agent struct {
 
 	mu       sync.Mutex
 	control  wire.Control
-	status   wire.Status // without Attempts
-	attempts []*attempt
+	status   wire.Status          // without Attempts
+	attempts []*attempt           // those that have left the queue
 	earlier  []wire.AttemptStatus // from before the agent was restarted
 }
 
@@ -166,18 +166,34 @@ func (a *agent) apply(ctx context.Context, control wire.Control, machine machine
 	for _, t := range a.attempts {
 		previous[t.id] = t
 	}
-	var attempts []*attempt
+	free := control.Slots
 	for _, order := range control.Attempts {
+		if t := previous[order.ID]; t != nil && !t.snapshot().Phase.Over() {
+			free--
+		}
+	}
+	var attempts []*attempt
+	listed := map[string]bool{}
+	for _, order := range control.Attempts {
+		if listed[order.ID] {
+			continue
+		}
+		listed[order.ID] = true
 		wanted := orders{order, machine, control.Heartbeat}
 		t, known := previous[order.ID]
 		delete(previous, order.ID)
 		switch {
 		case known:
 			t.setOrders(wanted)
-		case slices.ContainsFunc(attempts, func(t *attempt) bool { return t.id == order.ID }):
-			continue
-		default:
+		case control.Slots == 0 || a.ranEarlier(order.ID):
 			t = a.begin(ctx, wanted, control.Speed)
+		case order.Withdraw || wanted.stopping() || machine.notice:
+			t = a.withdraw(wanted)
+		case free > 0:
+			t = a.begin(ctx, wanted, control.Speed)
+			free--
+		default:
+			continue
 		}
 		attempts = append(attempts, t)
 	}
@@ -187,6 +203,18 @@ func (a *agent) apply(ctx context.Context, control wire.Control, machine machine
 	a.control, a.attempts = control, attempts
 	a.status.ControlVersion, a.status.Notice = control.Version, machine.notice
 	nudge(a.changed)
+}
+
+func (a *agent) ranEarlier(id string) bool {
+	return slices.ContainsFunc(a.earlier, func(s wire.AttemptStatus) bool { return s.ID == id })
+}
+
+// withdraw returns an attempt that is over without having begun.
+func (a *agent) withdraw(o orders) *attempt {
+	return &attempt{
+		agent: a, id: o.ID, drop: func() {}, orders: o, ordersChange: make(chan struct{}),
+		status: wire.AttemptStatus{ID: o.ID, Phase: wire.PhaseStopped, Withdrawn: true},
+	}
 }
 
 // recall reads what an earlier agent on this instance reported, as after a
@@ -245,13 +273,18 @@ func (a *agent) readControl(ctx context.Context) (control wire.Control, err erro
 func (a *agent) report(ctx context.Context) {
 	for ctx.Err() == nil {
 		a.mu.Lock()
-		heartbeat := a.control.Heartbeat
+		heartbeat, poll := a.control.Heartbeat, a.control.Poll
 		a.mu.Unlock()
+		// Short tasks change the status far more often than it is read, or than a bucket lets one object be written.
+		pause := min(poll, heartbeat) / 5
+		if sleep(ctx, pause) != nil {
+			return
+		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-a.changed:
-		case <-time.After(heartbeat):
+		case <-time.After(heartbeat - pause):
 		}
 		_ = retry(ctx, func() error { // gives up only when ctx ends
 			err := a.writeStatus(ctx)
@@ -272,7 +305,7 @@ func (a *agent) writeStatus(ctx context.Context) error {
 		status.Attempts = a.earlier
 	}
 	a.mu.Unlock()
-	status.Format = wire.Format
+	status.Format, status.Queues = wire.Format, true
 	data, err := json.Marshal(status)
 	if err != nil {
 		return err

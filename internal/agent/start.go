@@ -100,6 +100,9 @@ func (t *attempt) placeInputs(ctx context.Context, inputs []wire.Input) error {
 		if err == nil {
 			_, err = t.fetch(ctx, input.Manifest, checkpoint.Dirs{Output: filepath.Join(t.workDir(), input.Dir)})
 		}
+		if errors.Is(err, checkpoint.ErrCorrupt) {
+			t.update(func(s *wire.AttemptStatus) { s.Corrupt = append(s.Corrupt, input.Manifest) })
+		}
 		if err != nil {
 			return fmt.Errorf("placing inputs: %w", err)
 		}

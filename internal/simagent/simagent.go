@@ -53,8 +53,9 @@ func Run(ctx context.Context, bucket *blob.Bucket, prefix string, opts Options) 
 	for !a.status.Exited {
 		a.readControl(ctx, prefix)
 		sleep := a.control.Poll
+		a.dequeue()
 		for _, r := range a.runs {
-			if !r.Phase.Over() {
+			if r.active() {
 				sleep, lastBusy = min(sleep, a.advance(ctx, r)), time.Now()
 			}
 		}
@@ -80,7 +81,7 @@ func (a *agent) readControl(ctx context.Context, prefix string) {
 	}
 	var runs []*run
 	for _, order := range control.Attempts {
-		r := &run{AttemptStatus: wire.AttemptStatus{ID: order.ID, Phase: wire.PhaseStarting}, since: time.Now().Add(a.Restart)}
+		r := &run{AttemptStatus: wire.AttemptStatus{ID: order.ID}}
 		if i := slices.IndexFunc(a.runs, func(r *run) bool { return r.ID == order.ID }); i >= 0 {
 			r = a.runs[i]
 		}
@@ -90,11 +91,39 @@ func (a *agent) readControl(ctx context.Context, prefix string) {
 	a.control, a.runs, a.changed = control, runs, true
 }
 
+// active reports whether r holds a slot. A queued run has no phase.
+func (r *run) active() bool { return r.Phase != "" && !r.Phase.Over() }
+
+// dequeue begins the queued runs for which there are slots.
+func (a *agent) dequeue() {
+	free := a.control.Slots
+	for _, r := range a.runs {
+		if r.active() {
+			free--
+		}
+	}
+	for _, r := range a.runs {
+		switch {
+		case r.Phase != "":
+		case a.control.Slots > 0 && (r.order.Withdraw || r.order.Stop != "" || a.status.Notice):
+			r.Withdrawn = true
+			a.enter(r, wire.PhaseStopped)
+		case a.control.Slots == 0 || free > 0:
+			a.enter(r, wire.PhaseStarting)
+			r.since = r.since.Add(a.Restart)
+			free--
+		}
+	}
+}
+
 func (a *agent) writeStatus(ctx context.Context, prefix string) error {
 	a.status.Format, a.status.ControlVersion, a.status.Attempts = wire.Format, a.control.Version, nil
 	a.status.Beat++
+	a.status.Queues = true
 	for _, r := range a.runs {
-		a.status.Attempts = append(a.status.Attempts, r.AttemptStatus)
+		if r.Phase != "" {
+			a.status.Attempts = append(a.status.Attempts, r.AttemptStatus)
+		}
 	}
 	data, err := json.Marshal(a.status)
 	if err != nil {

@@ -32,8 +32,11 @@ type Control struct {
 	// Idle is the wall time with nothing to run after which the agent exits,
 	// which ends the instance. 0 is never.
 	Idle time.Duration `json:"idle"`
-	// Attempts all run at once, each exactly once. One that is dropped from the
-	// list is killed if need be, and its folders and status are removed.
+	// Slots is how many attempts run at once; the others are queued in order.
+	// 0 is no limit. Only an agent that sets Status.Queues obeys it.
+	Slots int `json:"slots,omitempty"`
+	// Attempts each run at most once. One that is dropped from the list is
+	// killed if need be, and its folders and status are removed.
 	Attempts []Attempt `json:"attempts"`
 }
 
@@ -64,6 +67,8 @@ type Attempt struct {
 	// CheckpointNow asks for one checkpoint each time it grows.
 	CheckpointNow int  `json:"checkpoint_now,omitempty"`
 	Stop          Stop `json:"stop,omitempty"`
+	// Withdraw stops the attempt if it is still queued, and otherwise does nothing.
+	Withdraw bool `json:"withdraw,omitempty"`
 }
 
 // An Input is a manifest whose output tree is placed in the working directory.

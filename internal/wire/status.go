@@ -13,7 +13,10 @@ type Status struct {
 	// Notice is set once the cloud has announced a revocation, or the agent got SIGTERM.
 	Notice bool `json:"notice,omitempty"`
 	// Exited is set in the last status of an agent that left by itself.
-	Exited   bool            `json:"exited,omitempty"`
+	Exited bool `json:"exited,omitempty"`
+	// Queues is set by an agent that obeys Control.Slots.
+	Queues bool `json:"queues,omitempty"`
+	// Attempts leaves out those that are still queued.
 	Attempts []AttemptStatus `json:"attempts"`
 }
 
@@ -26,7 +29,7 @@ type AttemptStatus struct {
 	Work time.Duration `json:"work"`
 
 	// Restored is the manifest that the attempt started from, if any, and
-	// Corrupt those that it had to pass over.
+	// Corrupt those that it had to pass over, or an input that it could not read.
 	Restored    string        `json:"restored,omitempty"`
 	Corrupt     []string      `json:"corrupt,omitempty"`
 	RestoreCost time.Duration `json:"restore_cost,omitempty"`
@@ -44,6 +47,8 @@ type AttemptStatus struct {
 
 	ExitCode int    `json:"exit_code,omitempty"`
 	Error    string `json:"error,omitempty"` // why the phase is PhaseFailed
+	// Withdrawn is set with PhaseStopped if the attempt never left the queue.
+	Withdrawn bool `json:"withdrawn,omitempty"`
 }
 
 // Phase is where an attempt is in its life.
