@@ -114,7 +114,7 @@ func (p *program) runBeside(ctx context.Context, args []string) error {
 		return p.run(ctx, p.container.exec(args))
 	}
 	c := p.command(args)
-	c.env = append(c.env, wire.EnvPID+"="+strconv.Itoa(p.cmd.Process.Pid))
+	c.env = append(c.env, wire.EnvPID+"="+strconv.Itoa(p.group.PID()))
 	return p.run(ctx, c)
 }
 
@@ -135,14 +135,13 @@ func (p *program) resume() error {
 }
 
 // pauseOnRemoval has the program paused as it removes a file from dir, where
-// the system can do that. Otherwise it runs on until pause is called.
-func (p *program) pauseOnRemoval(dir string) (disarm func()) {
+// the system can do that. Otherwise it runs on until pause is called. It reports
+// whether it found processes that an earlier call had not covered.
+func (p *program) pauseOnRemoval(dir string) (extended bool) {
 	if p.container == nil {
-		if disarm, err := p.group.PauseOnRemoval(dir); err == nil {
-			return disarm
-		}
+		extended, _ = p.group.PauseOnRemoval(dir)
 	}
-	return func() {}
+	return extended
 }
 
 // notify reports whether the program could be sent the signal.
@@ -151,7 +150,7 @@ func (p *program) notify(signal string) bool {
 		return p.container.control("kill", "--signal", signal) == nil
 	}
 	sig, err := proc.ParseSignal(signal)
-	return err == nil && p.group.Notify(p.cmd.Process.Pid, sig)
+	return err == nil && p.group.Notify(sig)
 }
 
 // terminate gives the program a moment to exit by itself, unless ctx has ended.
@@ -159,18 +158,14 @@ func (p *program) terminate(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	}
-	p.group.Signal(syscall.SIGTERM) // a container's client passes it on
-	select {
-	case <-p.exited:
-	case <-ctx.Done():
-	case <-time.After(stopGrace):
-	}
+	ctx, cancel := context.WithTimeout(ctx, stopGrace)
+	defer cancel()
+	p.group.Terminate(ctx) // a container's client passes SIGTERM on
 }
 
 // close kills whatever is left.
 func (p *program) close() {
 	p.group.Close()
-	_ = p.cmd.Process.Kill() // it may have left the group
 	<-p.exited
 }
 

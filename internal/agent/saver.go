@@ -156,7 +156,7 @@ func (s *saver) whileStill(ctx context.Context, read func() error) (err error) {
 // request asks the program to save, and waits for as long as that takes.
 func (s *saver) request(ctx context.Context, signal string) error {
 	file := s.requestFile()
-	defer s.program.pauseOnRemoval(filepath.Dir(file))()
+	s.program.pauseOnRemoval(filepath.Dir(file))
 	for _, name := range []string{file + wire.HoldSuffix, file} {
 		if err := os.WriteFile(name, nil, 0o666); err != nil {
 			return err
@@ -169,6 +169,7 @@ func (s *saver) request(ctx context.Context, signal string) error {
 		if _, err := os.Lstat(file); errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
+		s.program.pauseOnRemoval(filepath.Dir(file))
 		signalled = signalled || s.program.notify(signal)
 		// Looking less often as time passes keeps the delay a small part of the wait.
 		if err := sleep(ctx, min(time.Millisecond+time.Since(began)/16, 250*time.Millisecond)); err != nil {

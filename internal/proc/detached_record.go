@@ -8,4 +8,9 @@ type Detached struct {
 	Birth string `json:"birth"`
 	// Marker is an entry of its environment, which its descendants inherit.
 	Marker string `json:"marker"`
+	// Reaper is its parent, which adopts its orphans. The first release had none.
+	Reaper      int    `json:"reaper,omitempty"`
+	ReaperBirth string `json:"reaper_birth,omitempty"`
+	// Cgroup is the folder of a cgroup that holds it, where one could be had.
+	Cgroup string `json:"cgroup,omitempty"`
 }

@@ -3,98 +3,117 @@
 package proc
 
 import (
+	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"runtime"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tenure/tenure/internal/proc/reaper"
 )
 
-// watchdog leads the group, and kills it when its standard input closes: that
-// happens however the owner dies. It also keeps the group's ID from being reused.
-const watchdog = `trap '' HUP INT QUIT TERM USR1 USR2; echo; read -r _; "$@"; kill -s KILL 0`
-
-// spared, in a process's environment, exempts it from KillMarked: a watchdog
-// that has a cleanup command must live to run it.
-const spared = "TENURE_CLEANUP=1"
-
-// A Group is a process group that does not outlive this process.
+// A Group is a program and everything that it starts. None of them outlives
+// the program's main process, or this process.
 type Group struct {
-	leader *exec.Cmd
-	leash  io.Closer
-	trap   removalTrap
-	close  sync.Once
+	cleanup []string
+	tree    reaper.Tree
+	socket  *os.File
+	trap    removalTrap
+	close   sync.Once
 }
 
-// NewGroup starts an empty group. The cleanup command, if any, runs when the group ends.
+// NewGroup returns an empty group. The cleanup command, if any, runs when the program ends.
 func NewGroup(cleanup ...string) (*Group, error) {
-	leader := exec.Command("/bin/sh", append([]string{"-c", watchdog, "tenure-watchdog"}, cleanup...)...)
-	leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if len(cleanup) > 0 {
-		leader.Env = append(os.Environ(), spared)
+	if len(cleanup) == 0 {
+		return &Group{}, nil
 	}
-	leash, err := leader.StdinPipe()
-	if err != nil {
-		return nil, err
-	}
-	ready, err := leader.StdoutPipe()
-	if err != nil {
-		return nil, err
-	}
-	if err := leader.Start(); err != nil {
-		return nil, err
-	}
-	g := &Group{leader: leader, leash: leash}
-	if _, err := ready.Read(make([]byte, 1)); err != nil {
-		g.Close()
-		return nil, fmt.Errorf("starting /bin/sh: %w", err)
-	}
-	return g, nil
+	path, err := exec.LookPath(cleanup[0])
+	return &Group{cleanup: append([]string{path}, cleanup[1:]...)}, err
 }
 
-func (g *Group) id() int { return g.leader.Process.Pid }
-
-// Start starts cmd in the group.
-func (g *Group) Start(cmd *exec.Cmd) error {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: g.id()}
-	return cmd.Start()
+// Start starts the group's program. cmd becomes its reaper: cmd.Wait returns the
+// program's status once all its processes are gone, and PID has its number.
+func (g *Group) Start(cmd *exec.Cmd) (err error) {
+	g.tree, g.socket, err = startReaper(cmd, reaper.Request{Cleanup: g.cleanup})
+	return err
 }
 
-// Signal sends sig to the group and its descendants.
-func (g *Group) Signal(sig syscall.Signal) {
-	for _, pid := range g.strays() {
-		_ = syscall.Kill(pid, sig) // it may have just exited
+// PID is the number of the main process.
+func (g *Group) PID() int { return g.tree.Main }
+
+// Notify sends sig to the main process or, on Linux, to the nearest process that
+// is prepared for it. It reports whether there was one.
+func (g *Group) Notify(sig syscall.Signal) bool { return g.tree.Notify(sig) }
+
+// Pause returns once no process can write any more.
+func (g *Group) Pause() { g.tree.Pause() }
+
+// Resume undoes Pause and PauseOnRemoval.
+func (g *Group) Resume() {
+	if g.trap.reset() {
+		g.tree.Continue()
 	}
-	_ = syscall.Kill(-g.id(), sig)
+	g.tree.Resume()
 }
 
-// Pause returns once no member can write any more.
-func (g *Group) Pause() {
-	_ = syscall.Kill(-g.id(), syscall.SIGSTOP)
-	g.awaitStop()
+// Continue lets processes go on that somebody else has stopped.
+func (g *Group) Continue() { g.tree.Continue() }
+
+// Usage samples the processes. Outside Linux it is zero.
+func (g *Group) Usage() Usage {
+	cpu, memory := g.tree.Usage()
+	return Usage{CPU: cpu, Memory: memory}
 }
 
-// Resume undoes Pause.
-func (g *Group) Resume() { g.Signal(syscall.SIGCONT) }
+// Terminate sends SIGTERM to every process, and reports whether all of them
+// exited before ctx ended. Otherwise it kills the rest.
+func (g *Group) Terminate(ctx context.Context) bool { return terminate(ctx, g.tree) }
 
-// Close kills the group.
+func terminate(ctx context.Context, tree reaper.Tree) bool {
+	// A shell in front dies at once, while the program behind it is still saving.
+	defer tree.Hold()()
+	defer tree.Kill()
+	tree.Signal(syscall.SIGTERM)
+	tree.Continue()
+	return await(ctx, tree.Empty)
+}
+
+func await(ctx context.Context, done func() bool) bool {
+	for pause := time.Millisecond; !done(); pause = min(2*pause, 50*time.Millisecond) {
+		if ctx.Err() != nil {
+			return false
+		}
+		time.Sleep(pause)
+	}
+	return true
+}
+
+// Close kills the group, and returns when it is gone.
 func (g *Group) Close() {
 	g.close.Do(func() {
 		g.trap.close()
-		for _, pid := range g.strays() {
-			_ = syscall.Kill(pid, syscall.SIGKILL)
+		if g.socket == nil {
+			return
 		}
-		g.leash.Close()
-		_ = g.leader.Process.Signal(syscall.SIGCONT)
-		_ = g.leader.Wait() // it kills itself
-		_ = syscall.Kill(-g.id(), syscall.SIGKILL)
+		_ = syscall.Shutdown(int(g.socket.Fd()), syscall.SHUT_WR)
+		_, _ = io.Copy(io.Discard, g.socket) // until the reaper exits
+		g.socket.Close()
+		if _, err := os.Stat(g.tree.Cgroup); err == nil { // somebody killed the reaper
+			g.tree.Kill()
+		}
 	})
 }
+
+// KillMarked kills, on Linux, every other process that has the entry marker
+// (NAME=VALUE) in its environment or is in the given session, and their
+// descendants. It returns when they are gone. Session 0 matches none.
+func KillMarked(marker string, session int) { reaper.KillMarked(marker, session) }
 
 // ParseSignal returns the signal with a name such as SIGUSR1.
 func ParseSignal(name string) (syscall.Signal, error) {
@@ -104,7 +123,7 @@ func ParseSignal(name string) (syscall.Signal, error) {
 	return 0, errors.New("unknown signal " + name)
 }
 
-// FinalUsage is what an ended process and the children that it waited for consumed.
+// FinalUsage is what a group has consumed, given the state of its ended command.
 func FinalUsage(state *os.ProcessState) Usage {
 	usage := Usage{CPU: state.UserTime() + state.SystemTime()}
 	// Linux counts the parent's memory from before the exec, so there only samples are used.

@@ -1,6 +1,7 @@
 // Package proc pauses, measures and kills a program together with everything
-// that it started. On Linux that includes descendants that left its process
-// group; on other Unix systems it is the group alone.
+// that it started. On Linux that is every descendant, found through a subreaper
+// and, where one can be had, frozen and killed through a cgroup. On other Unix
+// systems it is the program's process group.
 package proc
 
 import (

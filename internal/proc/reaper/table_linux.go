@@ -1,4 +1,4 @@
-package proc
+package reaper
 
 import (
 	"bytes"
@@ -6,23 +6,28 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
 
-const (
-	clockTick = 10 * time.Millisecond // USER_HZ is 100 wherever Go runs
-	// settleLimit bounds the wait for a process that is stuck in the kernel.
-	settleLimit = 5 * time.Second
-)
+const clockTick = 10 * time.Millisecond // USER_HZ is 100 wherever Go runs
 
+// A process is a row of the kernel's process table.
 type process struct {
 	pid, parent, group, session int
 	state                       byte
 	threads                     int
 	blocked, caught             uint64 // signal masks
-	usage                       Usage
+	name                        string
+	started                     int64 // ticks since boot
+	cpu, childCPU               time.Duration
+	memory                      int64
 }
+
+func processDir(pid int) string { return "/proc/" + strconv.Itoa(pid) }
+
+func (p process) ended() bool { return p.state == 'Z' && p.threads <= 1 }
 
 func readProcess(dir string) (process, bool) {
 	stat, err := os.ReadFile(dir + "/stat")
@@ -30,7 +35,8 @@ func readProcess(dir string) (process, bool) {
 		return process{}, false
 	}
 	// The second field, the name, is in brackets and may hold anything.
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	nameEnd := bytes.LastIndexByte(stat, ')')
+	fields := strings.Fields(string(stat[nameEnd+1:]))
 	if len(fields) < 32 {
 		return process{}, false
 	}
@@ -42,15 +48,13 @@ func readProcess(dir string) (process, bool) {
 	return process{
 		pid: pid, state: fields[0][0], parent: int(field(4)), group: int(field(5)), session: int(field(6)),
 		threads: int(field(20)), blocked: uint64(field(32)), caught: uint64(field(34)),
-		usage: Usage{
-			CPU:    time.Duration(field(14)+field(15)+field(16)+field(17)) * clockTick,
-			Memory: field(24) * int64(os.Getpagesize()),
-		},
+		name: string(stat[bytes.IndexByte(stat, '(')+1 : nameEnd]), started: field(22), memory: field(24) * int64(os.Getpagesize()),
+		cpu: time.Duration(field(14)+field(15)) * clockTick, childCPU: time.Duration(field(16)+field(17)) * clockTick,
 	}, true
 }
 
 func readAll(dir string) []process {
-	entries, _ := os.ReadDir(dir) // without /proc, only process groups are reached
+	entries, _ := os.ReadDir(dir) // a process may have ended
 	var all []process
 	for _, entry := range entries {
 		if name := entry.Name(); name[0] >= '1' && name[0] <= '9' {
@@ -68,7 +72,7 @@ func family(match func(process) bool) []process {
 	children := map[int][]process{}
 	for _, p := range readAll("/proc") {
 		switch {
-		case p.state == 'Z' && p.threads <= 1:
+		case p.ended():
 		case match(p):
 			found = append(found, p)
 		default:
@@ -81,40 +85,10 @@ func family(match func(process) bool) []process {
 	return found
 }
 
-func (g *Group) members() []process {
-	all := family(func(p process) bool { return p.group == g.id() })
-	return slices.DeleteFunc(all, func(p process) bool { return p.pid == g.id() })
-}
-
-// strays are descendants in other groups, as timeout(1) and shells with job control make.
-func (g *Group) strays() []int {
-	var pids []int
-	for _, p := range g.members() {
-		if p.group != g.id() {
-			pids = append(pids, p.pid)
-		}
-	}
-	return pids
-}
-
-func (g *Group) awaitStop() {
-	for start := time.Now(); time.Since(start) < settleLimit; time.Sleep(time.Millisecond) {
-		members, settled := g.members(), true
-		for _, p := range members {
-			if !p.stopped(members) {
-				settled = syscall.Kill(p.pid, syscall.SIGSTOP) != nil && settled
-			}
-		}
-		if settled {
-			return
-		}
-	}
-}
-
 func (p process) stopped(members []process) bool {
 	threads := []process{p}
 	if p.threads > 1 {
-		threads = readAll("/proc/" + strconv.Itoa(p.pid) + "/task")
+		threads = readAll(processDir(p.pid) + "/task")
 	}
 	return !slices.ContainsFunc(threads, func(thread process) bool {
 		if thread.state == 'D' {
@@ -126,31 +100,9 @@ func (p process) stopped(members []process) bool {
 }
 
 func (p process) sameProgram(other process) bool {
-	mine, _ := os.Readlink("/proc/" + strconv.Itoa(p.pid) + "/exe")
-	theirs, _ := os.Readlink("/proc/" + strconv.Itoa(other.pid) + "/exe")
+	mine, _ := os.Readlink(processDir(p.pid) + "/exe")
+	theirs, _ := os.Readlink(processDir(other.pid) + "/exe")
 	return mine == theirs
-}
-
-// Usage samples the live members, with the children that they have waited for.
-func (g *Group) Usage() Usage {
-	var total Usage
-	for _, p := range g.members() {
-		total.CPU += p.usage.CPU
-		total.Memory += p.usage.Memory
-	}
-	return total
-}
-
-// Notify sends sig to the process main or, if that would die of it, to its
-// nearest descendant that is prepared for it. It reports whether there was one:
-// a program may be behind a shell, or not have set its handler yet.
-func (g *Group) Notify(main int, sig syscall.Signal) bool {
-	for _, p := range family(func(p process) bool { return p.pid == main && p.group == g.id() }) {
-		if p.expects(sig) {
-			return syscall.Kill(p.pid, sig) == nil
-		}
-	}
-	return false
 }
 
 // expects reports whether p catches sig, or blocks it in order to read it. A
@@ -160,32 +112,58 @@ func (p process) expects(sig syscall.Signal) bool {
 	return has(p.caught, sig) || has(p.blocked, sig) && !has(p.blocked, syscall.SIGILL)
 }
 
-// MachineMemory is this machine's memory in bytes.
-func MachineMemory() int64 {
-	var info syscall.Sysinfo_t
-	_ = syscall.Sysinfo(&info) // fails only on a bad pointer
-	return int64(info.Totalram) * int64(info.Unit)
+// standsInFront reports whether p has a handler for sig only in order to end
+// its child: timeout(1) starts its countdown to SIGKILL, and every "sh -c"
+// catches SIGINT.
+func (p process) standsInFront(sig syscall.Signal) bool {
+	shell := p.name == "sh" || p.name == "dash" || p.name == "bash"
+	return p.name == "timeout" || shell && sig == syscall.SIGINT && len(family(func(child process) bool {
+		return child.parent == p.pid && child.expects(sig) && child.name != p.name
+	})) > 0
 }
 
-// KillMarked kills, apart from this process, every process that has the entry
+var bootID = sync.OnceValue(func() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // some sandboxes have none
+	return string(bytes.TrimSpace(id))
+})
+
+// Birth tells a process from a later one with the same number. It is empty for one that has ended.
+func Birth(pid int) string {
+	p, ok := readProcess(processDir(pid))
+	if !ok || p.ended() {
+		return ""
+	}
+	return bootID() + "/" + strconv.FormatInt(p.started, 10)
+}
+
+// GroupRuns does not count the dead, whom a container's first process may never collect.
+func GroupRuns(group int) bool {
+	return syscall.Kill(-group, 0) == nil && len(family(func(p process) bool { return p.group == group })) > 0
+}
+
+// KillMarked kills, apart from this process and reapers, every process that has the entry
 // marker (NAME=VALUE) in its environment or is in the given session, and their
 // descendants. It returns when they are gone. Session 0 matches none.
 func KillMarked(marker string, session int) {
 	marked := func(p process) bool { return session != 0 && p.session == session || p.hasVariable(marker) }
-	for start := time.Now(); time.Since(start) < settleLimit; time.Sleep(time.Millisecond) {
+	settle(func() bool {
 		killed := false
 		for _, p := range family(marked) {
-			if p.pid != os.Getpid() && !p.hasVariable(spared) && syscall.Kill(p.pid, syscall.SIGKILL) == nil {
+			if p.pid != os.Getpid() && !p.isReaper() && !p.hasVariable(spared) && syscall.Kill(p.pid, syscall.SIGKILL) == nil {
 				killed = true
 			}
 		}
-		if !killed {
-			return
-		}
-	}
+		return !killed
+	})
+}
+
+// A reaper must live to run its cleanup command and remove its cgroup.
+func (p process) isReaper() bool {
+	arguments, _ := os.ReadFile(processDir(p.pid) + "/cmdline")
+	return string(arguments) == Name+"\x00"
 }
 
 func (p process) hasVariable(entry string) bool {
-	environment, _ := os.ReadFile("/proc/" + strconv.Itoa(p.pid) + "/environ")
+	environment, _ := os.ReadFile(processDir(p.pid) + "/environ")
 	return strings.Contains("\x00"+string(environment), "\x00"+entry+"\x00")
 }
