@@ -41,6 +41,7 @@ type Graph struct {
 	index             map[string]int
 	parents, children [][]edge
 	sorted            []int // parents before children
+	warnings          []string
 }
 
 type edge struct {

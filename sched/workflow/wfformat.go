@@ -10,7 +10,7 @@ import (
 )
 
 // A wfDocument covers all schemas. Up to 1.4 a task is one object, under
-// "jobs" or "tasks"; 1.5 splits it between specification and execution.
+// "jobs" or "tasks"; from 1.5 it is split between specification and execution.
 type wfDocument[T, F any] struct {
 	SchemaVersion json.Number
 	Workflow      *struct {
@@ -26,29 +26,30 @@ type wfDocument[T, F any] struct {
 type wfTask struct {
 	ID, Name                  string
 	Runtime, RuntimeInSeconds *float64
+	Cores, CoreCount          float64
 	Parents, Children         []string
 	Files                     []wfFile
 	InputFiles, OutputFiles   []string
 }
 
 type wfFile struct {
-	ID, Name, Link    string
-	Size, SizeInBytes float64
+	ID, Name, Path, Link string
+	Size, SizeInBytes    *float64
 }
 
-func readWfFormat(text []byte) ([]record, error) {
+func (d *document) readWfFormat(text []byte) error {
 	if err := checkWfOutline(text); err != nil {
-		return nil, err
+		return err
 	}
 	var doc wfDocument[wfTask, wfFile]
 	if err := decodeJSON(text, &doc); err != nil {
-		return nil, err
+		return err
 	}
 	w := doc.Workflow
 	if len(w.Specification.Tasks) > 0 {
-		return splitRecords(w.Specification.Tasks, w.Specification.Files, w.Execution.Tasks)
+		return d.addSplit(w.Specification.Tasks, w.Specification.Files, w.Execution.Tasks)
 	}
-	return inlineRecords(append(w.Jobs, w.Tasks...))
+	return d.addInline(append(w.Jobs, w.Tasks...))
 }
 
 // checkWfOutline decodes into empty structs, which counts the tasks before any memory is spent on them.
@@ -65,7 +66,7 @@ func checkWfOutline(text []byte) error {
 	case w == nil:
 		return fmt.Errorf(`%w: there is no "workflow" key`, ErrUnknownFormat)
 	case version != "" && version != "1" && !strings.HasPrefix(version, "1."):
-		return invalid("WfFormat %s is not supported; 1.0 to 1.5 are", version)
+		return invalid("WfFormat %s is not supported; 1.0 to 1.6 are", version)
 	case max(len(w.Jobs)+len(w.Tasks), len(w.Specification.Tasks), len(w.Execution.Tasks)) > maxTasks:
 		return tooMany("tasks", maxTasks)
 	}
@@ -84,52 +85,99 @@ func decodeJSON[T any](text []byte, into *T) error {
 	return err
 }
 
-func (t wfTask) record(id string, seconds *float64) (record, error) {
-	r := record{id: id, parents: t.Parents, children: t.Children}
+// add returns a new record, given the part of a task that tells how it ran.
+func (d *document) add(r record, run wfTask) (*record, error) {
+	seconds := cmp.Or(run.RuntimeInSeconds, run.Runtime)
 	if seconds == nil {
-		return r, invalid("task %q has no run time", id)
+		return nil, invalid("task %q has no run time", r.id)
 	}
-	err := r.setWork(*seconds)
-	return r, err
+	if max(run.Cores, run.CoreCount) > 1 {
+		d.multiCore.Add(0)
+	}
+	err := d.setWork(&r, *seconds)
+	d.records = append(d.records, r)
+	return &d.records[len(d.records)-1], err
 }
 
-func inlineRecords(tasks []wfTask) ([]record, error) {
-	records := make([]record, len(tasks))
-	for i, task := range tasks {
-		r, err := task.record(cmp.Or(task.Name, task.ID), cmp.Or(task.RuntimeInSeconds, task.Runtime))
+// addInline follows WfCommons' migration to 1.5: a task is referred to by name or
+// ID, a file is its path and name, and files link a task that names no parent.
+func (d *document) addInline(tasks []wfTask) error {
+	d.linkByFiles = true
+	bearers := make(map[string]int, len(tasks))
+	for _, task := range tasks {
+		bearers[task.Name]++
+	}
+	idOf := func(task wfTask) string {
+		if task.Name != "" && task.ID != "" && bearers[task.Name] > 1 {
+			return task.Name + "_" + task.ID
+		}
+		return cmp.Or(task.Name, task.ID)
+	}
+	byID := make(map[string]string, len(tasks))
+	for _, task := range tasks {
+		byID[task.ID] = idOf(task)
+	}
+	for _, task := range tasks {
+		for _, references := range [][]string{task.Parents, task.Children} {
+			for i, reference := range references {
+				id, isID := byID[reference]
+				switch n := bearers[reference]; {
+				case n != 1 && isID:
+					references[i] = id
+				case n > 1:
+					return invalid("task %q refers to %q, which is the name of %d tasks", idOf(task), reference, n)
+				}
+			}
+		}
+		r, err := d.add(record{id: idOf(task), parents: task.Parents, children: task.Children}, task)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		for _, file := range task.Files {
-			r.use(cmp.Or(file.Name, file.ID), file.Link, cmp.Or(file.SizeInBytes, file.Size))
+			name := cmp.Or(file.Name, file.ID)
+			if file.Path != "" {
+				name = strings.TrimSuffix(file.Path, "/") + "/" + strings.TrimPrefix(name, "/")
+			}
+			d.use(r, name, file.Link, cmp.Or(file.SizeInBytes, file.Size))
 		}
-		records[i] = r
 	}
-	return records, nil
+	return nil
 }
 
-func splitRecords(tasks []wfTask, files []wfFile, runs []wfTask) ([]record, error) {
-	sizes := make(map[string]float64, len(files))
+func (d *document) addSplit(tasks []wfTask, files []wfFile, runs []wfTask) error {
+	d.sizes = make(map[string]float64, len(files))
 	for _, file := range files {
-		sizes[file.ID] = file.SizeInBytes
+		size := cmp.Or(file.SizeInBytes, file.Size)
+		if size == nil {
+			continue
+		}
+		if earlier, repeated := d.sizes[file.ID]; repeated && earlier != *size {
+			d.resized.Add(0)
+		}
+		d.sizes[file.ID] = *size
 	}
-	seconds := make(map[string]*float64, len(runs))
+	runsByID := make(map[string]wfTask, len(runs))
 	for _, run := range runs {
-		seconds[run.ID] = run.RuntimeInSeconds
+		if _, repeated := runsByID[run.ID]; repeated {
+			d.rerun.Add(0)
+		}
+		runsByID[run.ID] = run
 	}
-	records := make([]record, len(tasks))
-	for i, task := range tasks {
-		r, err := task.record(task.ID, seconds[task.ID])
+	for _, task := range tasks {
+		r, err := d.add(record{id: task.ID, parents: task.Parents, children: task.Children}, runsByID[task.ID])
 		if err != nil {
-			return nil, err
+			return err
 		}
 		for _, name := range task.InputFiles {
-			addFile(&r.reads, name, sizes[name])
+			addFile(&r.reads, name, nil)
 		}
 		for _, name := range task.OutputFiles {
-			addFile(&r.writes, name, sizes[name])
+			addFile(&r.writes, name, nil)
 		}
-		records[i] = r
 	}
-	return records, nil
+	for _, task := range tasks {
+		delete(runsByID, task.ID)
+	}
+	d.unspecified.N = len(runsByID)
+	return nil
 }
