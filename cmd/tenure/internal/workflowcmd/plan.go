@@ -44,7 +44,7 @@ func planCommand() *cobra.Command {
 			if err := chart.CheckPath(plotPath); err != nil {
 				return cli.BadInput(err)
 			}
-			p, err := s.load(args[0])
+			p, err := s.load(cmd, args[0])
 			if err != nil {
 				return cli.BadInput(err)
 			}

@@ -58,7 +58,7 @@ func simulateCommand() *cobra.Command {
 			for i, name := range s.policies {
 				s.policies[i] = strings.TrimSpace(name)
 			}
-			p, err := s.load(args[0])
+			p, err := s.load(cmd, args[0])
 			if err != nil {
 				return cli.BadInput(err)
 			}

@@ -55,7 +55,7 @@ type problem struct {
 	scheduler workflow.Scheduler
 }
 
-func (s *setup) load(path string) (p problem, err error) {
+func (s *setup) load(cmd *cobra.Command, path string) (p problem, err error) {
 	switch strings.ToLower(s.algorithm) {
 	case "refined", "default":
 		p.scheduler = workflow.Refined{}
@@ -70,8 +70,16 @@ func (s *setup) load(path string) (p problem, err error) {
 	if p.platform, err = s.platform(); err != nil {
 		return p, err
 	}
-	p.graph, err = readGraph(path)
-	return p, err
+	if p.graph, err = readGraph(path); err != nil {
+		return p, err
+	}
+	for _, warning := range p.graph.Warnings() {
+		cli.Warnf(cmd, "%s: %s", path, warning)
+	}
+	if len(s.risks) == 0 {
+		cli.WarnUnused(cmd, "without --risks", "risk-horizon")
+	}
+	return p, nil
 }
 
 func (s *setup) platform() (workflow.Platform, error) {
@@ -117,10 +125,11 @@ func numbers(flag string, items []string) ([]float64, error) {
 }
 
 func readGraph(path string) (*workflow.Graph, error) {
-	if extension := strings.ToLower(filepath.Ext(path)); extension == ".yaml" || extension == ".yml" {
+	g, err := workflow.ReadFile(path)
+	extension := strings.ToLower(filepath.Ext(path))
+	if (extension == ".yaml" || extension == ".yml") && !errors.Is(err, workflow.ErrInvalid) {
 		return readJob(path)
 	}
-	g, err := workflow.ReadFile(path)
 	if !errors.Is(err, workflow.ErrUnknownFormat) {
 		return g, err
 	}
