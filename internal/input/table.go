@@ -213,12 +213,15 @@ func (t *Table) String(c Column) string {
 // First returns the first of the cells that is not missing, or "".
 func (t *Table) First(columns []Column) string {
 	for _, c := range columns {
-		if cell := t.String(c); !isMissing(cell) {
-			return cell
+		if t.Has(c) {
+			return t.String(c)
 		}
 	}
 	return ""
 }
+
+// Has reports whether a cell that is optional holds a value.
+func (t *Table) Has(c Column) bool { return !isMissing(t.String(c)) }
 
 // Missing reports whether a cell is empty, or holds what R, Python or a database
 // writes for no value. A row that ends before the cell may be cut short, so that is not missing.

@@ -68,7 +68,7 @@ func readAWSText(t *input.Table, c *collector) error {
 			if err := c.countOther(); err != nil {
 				t.Failf("%w", err)
 			}
-			c.morePages = strings.EqualFold(t.String(tag), "NextToken") && t.First([]input.Column{zone}) != ""
+			c.morePages = strings.EqualFold(t.String(tag), "NextToken") && t.Has(zone)
 			continue
 		}
 		c.morePages = false

@@ -109,7 +109,7 @@ func readPoints(t *input.Table, c *collector) error {
 	var empty input.Tally
 	err := eachRow(t, c, func(s *series) error {
 		at := when()
-		hasCount, hasPrice := !t.Missing(count) && (t.String(count) != "" || !price.Exists()), !t.Missing(price)
+		hasCount, hasPrice := t.Has(count) || !price.Exists() && !t.Missing(count), !t.Missing(price)
 		if hasCount {
 			if err := c.addCount(s, at, instances(t, count)); err != nil || t.String(price) == "" {
 				return err

@@ -8,7 +8,10 @@ import (
 	"github.com/tenure/tenure/sched/eco"
 )
 
-const maxUtilitySteps = 32
+const (
+	maxUtilitySteps = 32
+	maxPrice        = 1e12 // leaves room for any currency, and keeps income finite
+)
 
 // ReadCustomersFile calls ReadCustomers on a file.
 func ReadCustomersFile(path string) ([]*eco.Customer, error) { return input.File(path, ReadCustomers) }
@@ -34,6 +37,9 @@ func ReadCustomers(r io.Reader) ([]*eco.Customer, error) {
 		if d == nil {
 			d = &draft{position: len(customers), price: t.Float(price)}
 			drafts[strings.ToLower(t.String(name))], customers = d, append(customers, nil)
+		}
+		if d.price > maxPrice {
+			t.Failf("price: %g is too large to be one", d.price)
 		}
 		if t.Float(price) != d.price {
 			t.Failf("price: %.40q has the price %g on an earlier line", t.String(name), d.price)

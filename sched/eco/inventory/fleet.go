@@ -8,7 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -40,10 +43,13 @@ func openTable(r io.Reader, required ...string) (*input.Table, error) {
 type FleetOptions struct {
 	// PStates are the frequency tables that rows name in a pstates column, or by their class.
 	PStates PStates
+	// Logger is warned of columns and P-state tables that have no effect. Nil discards.
+	Logger *slog.Logger
 }
 
 // ReadFleetFile calls ReadFleet on a file.
 func ReadFleetFile(path string, opts FleetOptions) ([]eco.Host, error) {
+	opts.Logger = input.FileLogger(opts.Logger, path)
 	return input.File(path, func(r io.Reader) ([]eco.Host, error) { return ReadFleet(r, opts) })
 }
 
@@ -56,7 +62,9 @@ func ReadFleet(r io.Reader, opts FleetOptions) ([]eco.Host, error) {
 		return nil, err
 	}
 	name, count, sector, table := t.Column(className), t.Column("count|hosts"), t.Column("sector"), t.Column("pstates")
-	capacity := columns.Resources(t, classCPUs)
+	capacity, curve := columns.Resources(t, classCPUs), newCurveColumns(t)
+	unusedTables := maps.Clone(opts.PStates)
+	var overridden input.Tally
 	var hosts []eco.Host
 	numbered := map[string]int{}
 	// Rows that repeat a class for another sector share it, so that a pool indexes their hosts together.
@@ -76,10 +84,13 @@ func ReadFleet(r io.Reader, opts FleetOptions) ([]eco.Host, error) {
 			t.Failf("count: %g is not a whole number that keeps the fleet within %d hosts", n, maxHosts)
 		}
 		states := opts.PStates.lookUp(cmp.Or(t.String(table), t.String(name)))
+		delete(unusedTables, strings.ToLower(cmp.Or(t.String(table), t.String(name))))
 		if states == nil && t.String(table) != "" {
 			t.Failf("pstates: no P-state table called %.40q was given", t.String(table))
 		} else if states == nil {
-			states = []eco.PState{{Speed: 1, Watts: readCurve(t)}}
+			states = []eco.PState{{Speed: 1, Watts: curve.read(t)}}
+		} else if !t.Missing(curve.full) {
+			overridden.Add(t.Line())
 		}
 		size := capacity()
 		class, err := eco.NewClass(t.String(name), size, states...)
@@ -102,27 +113,39 @@ func ReadFleet(r io.Reader, opts FleetOptions) ([]eco.Host, error) {
 	if len(hosts) == 0 {
 		return nil, errors.New("the fleet has no hosts")
 	}
+	if len(unusedTables) > 0 {
+		names := slices.Sorted(maps.Keys(unusedTables))
+		input.Warn(opts.Logger, fmt.Sprintf("no row names these P-state tables, so they have no effect: %.200s", strings.Join(names, ", ")))
+	}
+	input.Warn(opts.Logger, append(overridden.Warning("rows whose own watts give way to a P-state table"), columns.Unread(t)...)...)
 	return hosts, nil
 }
 
-// readCurve returns all eleven points of a SPECpower curve, or just its ends if the row has none between.
-func readCurve(t *input.Table) []float64 {
-	idle, full := t.Column("w0|idle_w"), t.Column("w100|full_w")
-	if t.String(idle) == "" || t.String(full) == "" {
+// curveColumns are the watts at each tenth of full load.
+type curveColumns struct {
+	idle, full input.Column
+	between    []input.Column
+}
+
+func newCurveColumns(t *input.Table) curveColumns {
+	c := curveColumns{idle: t.Column("w0|idle_w"), full: t.Column("w100|full_w")}
+	for load := 10; load < 100; load += 10 {
+		c.between = append(c.between, t.Column("w"+strconv.Itoa(load)))
+	}
+	return c
+}
+
+// read returns all eleven points of a SPECpower curve, or just its ends if the row has none between.
+func (c curveColumns) read(t *input.Table) []float64 {
+	if t.String(c.idle) == "" || t.String(c.full) == "" {
 		t.Failf("no power figures: give w0 and w100, or a P-state table with the class's name")
 		return nil
 	}
-	var between []input.Column
-	given := false
-	for load := 10; load < 100; load += 10 {
-		column := t.Column("w" + strconv.Itoa(load))
-		between, given = append(between, column), given || t.String(column) != ""
-	}
-	watts := []float64{t.Float(idle)}
-	if given {
-		for _, column := range between {
+	watts := []float64{t.Float(c.idle)}
+	if t.First(c.between) != "" {
+		for _, column := range c.between {
 			watts = append(watts, t.Float(column))
 		}
 	}
-	return append(watts, t.Float(full))
+	return append(watts, t.Float(c.full))
 }

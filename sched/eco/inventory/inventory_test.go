@@ -3,6 +3,7 @@ package inventory_test
 import (
 	"fmt"
 	"log"
+	"log/slog"
 	"strings"
 	"testing"
 
@@ -58,6 +59,18 @@ func TestFleetWithSectorsLimitsAndPStates(t *testing.T) {
 	require.Equal(t, []eco.PState{{MHz: 2000, Speed: 1, Watts: []float64{10, 30}}, {MHz: 1000, Speed: 0.5, Watts: []float64{10, 15}}}, hosts[2].Class.States())
 }
 
+func TestWhatHasNoEffectDrawsAWarning(t *testing.T) {
+	pstates, err := inventory.ReadPStates(strings.NewReader(pstatesHeader + "a,,1,10,15\nspare,NA,1,10,30\n"))
+	require.NoError(t, err)
+	var warnings strings.Builder
+	opts := inventory.FleetOptions{PStates: pstates, Logger: slog.New(slog.NewTextHandler(&warnings, nil))}
+	_, err = inventory.ReadFleet(strings.NewReader("class,vendor,vcpu,mem_gb,disk_tb,w0,w25,w100\na,x,1,1,1,1,2,3\nb,x,1,1,1,1,2,3"), opts)
+	require.NoError(t, err)
+	require.Contains(t, warnings.String(), "no effect: spare")
+	require.Contains(t, warnings.String(), "P-state table: 1 (the first on line 2)")
+	require.Contains(t, warnings.String(), "no effect: disk_tb, w25")
+}
+
 func TestCustomers(t *testing.T) {
 	customers, err := inventory.ReadCustomers(strings.NewReader(customersHeader + "b,1,0.5,0.6\ng,3,0,1\nB,1,0.2,0.9\n"))
 	require.NoError(t, err)
@@ -87,7 +100,7 @@ func TestBadTablesNameTheLine(t *testing.T) {
 		_, err := inventory.ReadPStates(strings.NewReader(pstatesHeader + text))
 		require.ErrorContains(t, err, want)
 	}
-	for text, want := range map[string]string{"": "no rows", "a,1,0.1,1\na,2,0.2,1": "line 3: price", "a,1,20,1": "line 2: invalid"} {
+	for text, want := range map[string]string{"": "no rows", "a,1,0.1,1\na,2,0.2,1": "line 3: price", "a,1,20,1": "line 2: invalid", "a,1e308,0,1": "line 2: price"} {
 		_, err := inventory.ReadCustomers(strings.NewReader(customersHeader + text))
 		require.ErrorContains(t, err, want)
 	}

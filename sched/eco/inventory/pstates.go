@@ -32,7 +32,7 @@ func ReadPStates(r io.Reader) (PStates, error) {
 		if state.Speed <= 0 || state.Speed > 1 || state.Watts[0] < 0 || state.Watts[1] <= 0 {
 			t.Failf("rel_speed must be above 0 and at most 1, and watts positive")
 		}
-		if t.String(mhz) != "" {
+		if t.Has(mhz) {
 			frequency := t.Float(mhz)
 			if frequency < 50 || frequency > 1e5 {
 				t.Failf("mhz: %g is not a frequency in MHz", frequency)
@@ -40,7 +40,8 @@ func ReadPStates(r io.Reader) (PStates, error) {
 			state.MHz = int(frequency)
 		}
 		name := strings.ToLower(t.String(machine))
-		if tables[name] = append(tables[name], state); len(tables[name]) > maxPStates {
+		tables[name] = append(tables[name], state)
+		if len(tables[name]) > maxPStates {
 			t.Failf("%.40q has more than %d P-states", name, maxPStates)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"log/slog"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,8 +18,6 @@ import (
 const (
 	maxBytes = 512 << 20
 	maxVMs   = 2_000_000
-	// maxSeconds admits Unix times until 2096 and keeps an arrival plus a lifetime within a Duration.
-	maxSeconds = 4e9
 
 	cpuColumn      = "cpu|cpus|vcpu|vcpus|cores"
 	arrivalColumn  = "at|arrival|start|start_time|creation_time"
@@ -38,10 +37,13 @@ type ReadOptions struct {
 	// Customers are the classes that a customer or qos column names. The VMs of
 	// a trace without one are dealt to them in turn. With none, the column is ignored.
 	Customers []*eco.Customer
+	// Logger is warned of VMs that reach outside the trace, and of columns that have no effect. Nil discards.
+	Logger *slog.Logger
 }
 
 // ReadFile calls Read on a file.
 func ReadFile(path string, opts ReadOptions) ([]Request, error) {
+	opts.Logger = input.FileLogger(opts.Logger, path)
 	return input.File(path, func(r io.Reader) ([]Request, error) { return Read(r, opts) })
 }
 
@@ -49,6 +51,9 @@ func ReadFile(path string, opts ReadOptions) ([]Request, error) {
 // million rows. The Huawei East and Alibaba openb traces are such tables;
 // docs/energy.md lists the columns. A VM's ID is its line number, and the
 // requests come back in order of arrival.
+//
+// A VM with a negative arrival began before the trace, and arrives at 0. One
+// whose end is missing, -1 or inf is still running, and stays until the trace's last time.
 func Read(r io.Reader, opts ReadOptions) ([]Request, error) {
 	text, err := input.Text(r, maxBytes)
 	if err != nil {
@@ -59,17 +64,17 @@ func Read(r io.Reader, opts ReadOptions) ([]Request, error) {
 		return nil, err
 	}
 	needs, customer := columns.Resources(t, cpuColumn), customerReader(t, opts.Customers)
-	arrival, lifetime, end := t.Column(arrivalColumn), t.Column(lifetimeColumn), t.Column(endColumn)
-	clock := clockReader{table: t}
+	times, phase := newTimeReader(t), t.Column("pod_phase")
 	var requests []Request
+	var pending input.Tally
 	for t.Next() {
-		request := Request{VM: eco.VM{ID: strconv.Itoa(t.Line()), Needs: needs(), Customer: customer(len(requests))}, Arrival: clock.read(arrival)}
-		if lifetime.Exists() {
-			request.Lifetime = seconds(t, t.Large(lifetime))
-		} else if request.Lifetime = clock.read(end) - request.Arrival; request.Lifetime < 0 {
-			t.Failf("the VM ends before it starts")
+		request := Request{VM: eco.VM{ID: strconv.Itoa(t.Line()), Needs: needs(), Customer: customer(len(requests))}}
+		request.Arrival, request.Lifetime = times.read()
+		if strings.EqualFold(t.String(phase), "Pending") {
+			pending.Add(t.Line())
 		}
-		if requests = append(requests, request); len(requests) > maxVMs {
+		requests = append(requests, request)
+		if len(requests) > maxVMs {
 			t.Failf("%w: the limit is %d VMs", input.ErrTooLarge, maxVMs)
 		}
 	}
@@ -79,6 +84,17 @@ func Read(r io.Reader, opts ReadOptions) ([]Request, error) {
 	if len(requests) == 0 {
 		return nil, errors.New("no VMs below the header")
 	}
+	for i, request := range requests {
+		if request.Lifetime == stillRunning {
+			requests[i].Lifetime = times.last - request.Arrival + time.Second // so that the last arrival still finds it there
+		}
+	}
+	input.Warn(opts.Logger, slices.Concat(
+		times.early.Warning("VMs that began before the trace, taken as arriving at 0"),
+		times.running.Warning("VMs without an end, taken as still running at the trace's last time"),
+		pending.Warning("Pods that were never scheduled, replayed as requests like the others"),
+		columns.Unread(t),
+	)...)
 	return byArrival(requests), nil
 }
 
@@ -89,31 +105,6 @@ func byArrival(requests []Request) []Request {
 		slices.SortStableFunc(requests, compare)
 	}
 	return requests
-}
-
-func seconds(t *input.Table, s float64) time.Duration {
-	if s < 0 || s > maxSeconds {
-		t.Failf("%g is not a number of seconds from 0 to %g, or a date from 1970 to 2096", s, maxSeconds)
-		return 0
-	}
-	return time.Duration(s * float64(time.Second))
-}
-
-// A clockReader reads times as seconds or as dates, whichever the first one is.
-type clockReader struct {
-	table          *input.Table
-	decided, dates bool
-}
-
-func (c *clockReader) read(column input.Column) time.Duration {
-	if !c.decided {
-		_, notNumber := strconv.ParseFloat(c.table.String(column), 64)
-		c.decided, c.dates = true, notNumber != nil && strings.ContainsAny(c.table.String(column), "-/: ")
-	}
-	if c.dates {
-		return seconds(c.table, float64(c.table.Time(column).UnixMilli())/1000).Round(time.Millisecond)
-	}
-	return seconds(c.table, c.table.Large(column))
 }
 
 func customerReader(t *input.Table, customers []*eco.Customer) func(row int) *eco.Customer {

@@ -1,6 +1,7 @@
 package replay_test
 
 import (
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -27,6 +28,23 @@ func TestReadTakesEachSpelling(t *testing.T) {
 	}
 }
 
+func TestVMsThatReachOutsideTheTrace(t *testing.T) {
+	for _, text := range []string{
+		"cpu,mem,num_gpu,start,end\n1,1,0,-50,30\n1,1,0,10,\n1,1,0,20,NULL\n1,1,0,40,99\n",
+		"cpu,mem,num_gpu,at,lt\n1,1,0,-50,80\n1,1,0,10,-1\n1,1,0,20,inf\n1,1,0,40,59\n",
+	} {
+		var log strings.Builder
+		var got [][2]float64
+		for _, r := range must(replay.Read(strings.NewReader(text), replay.ReadOptions{Logger: slog.New(slog.NewTextHandler(&log, nil))})) {
+			got = append(got, [2]float64{r.Arrival.Seconds(), r.Lifetime.Seconds()})
+		}
+		require.Equal(t, [][2]float64{{0, 30}, {10, 90}, {20, 80}, {40, 59}}, got)
+		require.Contains(t, log.String(), "arriving at 0: 1 (the first on line 2)")
+		require.Contains(t, log.String(), "last time: 2 (the first on line 3)")
+		require.Contains(t, log.String(), "no effect: num_gpu")
+	}
+}
+
 func TestCustomersAreNamedOrDealt(t *testing.T) {
 	be, ls := must(eco.NewCustomer("be", 1)), must(eco.NewCustomer("ls", 2))
 	named := must(replay.Read(strings.NewReader(spellings[1]), replay.ReadOptions{Customers: []*eco.Customer{be, ls}}))
@@ -45,7 +63,7 @@ func TestBadTracesNameTheLine(t *testing.T) {
 		"1,1,1700000000000,1":         "line 2: 1.7e+12 is not a number of seconds",
 		"1,1,01/02/2024,03/02/2024":   "day-first or month-first",
 		"1,1,0,1\n1,1,2024-01-01,1e9": "line 3: start",
-		"1,1,0,":                      "line 2: end",
+		"1,1,0":                       "line 2: end",
 	} {
 		_, err := replay.Read(strings.NewReader("cpu,mem,start,end\n"+rows), replay.ReadOptions{})
 		require.ErrorContains(t, err, want)

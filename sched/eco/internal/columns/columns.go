@@ -2,7 +2,11 @@
 package columns
 
 import (
+	"fmt"
 	"math"
+	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/tenure/tenure/internal/input"
 	"github.com/tenure/tenure/sched/eco"
@@ -46,7 +50,7 @@ func Resources(t *input.Table, cpus string) func() eco.Resources {
 		return int64(x)
 	}
 	optional := func(a amount) int64 {
-		if t.String(a.column) == "" {
+		if !t.Has(a.column) {
 			return 0
 		}
 		return read(a, 1<<56)
@@ -58,4 +62,16 @@ func Resources(t *input.Table, cpus string) func() eco.Resources {
 		}
 		return r
 	}
+}
+
+// weighty matches the names of columns that state a resource, a number of machines or a power.
+var weighty = regexp.MustCompile(`(?i)gpu|accelerator|^(disk|storage|bandwidth|(count|quantity|replicas|instance.?num|w\d+)$)`)
+
+// Unread warns of the columns that nobody has looked up, though they would change the result.
+func Unread(t *input.Table) []string {
+	names := slices.DeleteFunc(t.Ignored(), func(name string) bool { return !weighty.MatchString(name) })
+	if len(names) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("these columns are not read, and have no effect: %.200s", strings.Join(names, ", "))}
 }
