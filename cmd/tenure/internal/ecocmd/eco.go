@@ -2,6 +2,8 @@
 package ecocmd
 
 import (
+	"log/slog"
+
 	"github.com/spf13/cobra"
 
 	"github.com/tenure/tenure/cmd/tenure/internal/cli"
@@ -17,16 +19,20 @@ func Commands() []*cobra.Command {
 }
 
 // fleetFlags name the files that describe the hosts.
-type fleetFlags struct{ fleet, pstates string }
+type fleetFlags struct {
+	fleet, pstates string
+	warnings       *slog.Logger
+}
 
 func (f *fleetFlags) define(cmd *cobra.Command) {
+	f.warnings = cli.Warnings(cmd)
 	cmd.Flags().StringVar(&f.fleet, "fleet", "", "CSV `FILE` of host classes: class, count, vcpu, mem_gb, w0..w100")
 	cmd.Flags().StringVar(&f.pstates, "pstates", "", "CSV `FILE` of frequencies: machine, mhz, rel_speed, idle_w, full_w")
 	cobra.CheckErr(cmd.MarkFlagRequired("fleet"))
 }
 
 func (f *fleetFlags) read() (hosts []eco.Host, err error) {
-	var opts inventory.FleetOptions
+	opts := inventory.FleetOptions{Logger: f.warnings}
 	if f.pstates != "" {
 		if opts.PStates, err = inventory.ReadPStatesFile(f.pstates); err != nil {
 			return nil, cli.BadInput(err)

@@ -74,6 +74,10 @@ func (s *simulation) run(cmd *cobra.Command, _ []string) error {
 	}
 	if !s.migrate && !cmd.Flags().Changed("migrations-per-day") {
 		s.costs.MigrationsPerDay = 0
+		cli.WarnUnused(cmd, "without --migrate", "migration-wh-per-gib")
+	}
+	if s.customers != "" {
+		cli.WarnUnused(cmd, "with --customers", "cpu-hour-price")
 	}
 	hosts, err := s.readHosts()
 	if err != nil {
@@ -126,13 +130,13 @@ func (s *simulation) readRequests() ([]replay.Request, error) {
 		if err != nil {
 			return nil, err
 		}
-		return replay.ReadFile(s.vms, replay.ReadOptions{Customers: customers})
+		return replay.ReadFile(s.vms, replay.ReadOptions{Customers: customers, Logger: s.files.warnings})
 	}
 	everyone, err := eco.NewCustomer("", s.price)
 	if err != nil {
 		return nil, fmt.Errorf("--cpu-hour-price: %w", err)
 	}
-	requests, err := replay.ReadFile(s.vms, replay.ReadOptions{})
+	requests, err := replay.ReadFile(s.vms, replay.ReadOptions{Logger: s.files.warnings})
 	for i := range requests {
 		requests[i].VM.Customer = everyone
 	}
