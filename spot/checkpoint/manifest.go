@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,7 +20,7 @@ import (
 const (
 	formatVersion = 1
 
-	// Files are compared and checksummed in chunks. An object in the bucket, a
+	// Files are checksummed in chunks of at most chunkSize. An object in the bucket, a
 	// pack, holds one large chunk or many small ones.
 	chunkSize     = 4 << 20
 	smallChunk    = 512 << 10
@@ -45,6 +46,21 @@ type manifest struct {
 	Packs      []string      `json:"packs,omitempty"` // keys
 	Checkpoint []entry       `json:"checkpoint,omitempty"`
 	Output     []entry       `json:"output,omitempty"`
+
+	// The first release wrote neither of these, and a restore needs neither.
+
+	PackSizes []int `json:"pack_sizes,omitempty"` // decompressed
+	// Pages holds the hashes of the whole pages of each chunk of the paged entries,
+	// in order, except for chunks that are chunkSize zeros.
+	Pages []chunk `json:"pages,omitempty"`
+}
+
+// packSize is 0 if it is not known.
+func (m *manifest) packSize(i int) int {
+	if i >= len(m.PackSizes) {
+		return 0
+	}
+	return m.PackSizes[i]
 }
 
 const (
@@ -61,6 +77,7 @@ type entry struct {
 	Modified int64       `json:"modified,omitempty"` // Unix nanoseconds
 	Target   fileName    `json:"target,omitempty"`
 	Chunks   []chunk     `json:"chunks,omitempty"`
+	Paged    bool        `json:"paged,omitempty"`
 }
 
 type chunk struct {
@@ -111,7 +128,7 @@ func (s *Store) writeManifest(ctx context.Context, key string, m *manifest) erro
 }
 
 func (s *Store) readManifest(ctx context.Context, key string) (*manifest, error) {
-	data, err := s.read(ctx, key, maxManifest)
+	data, err := s.read(ctx, key, maxManifest, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -143,6 +160,12 @@ func parseManifest(data []byte) (*manifest, error) {
 }
 
 func (m *manifest) validate() error {
+	outside := func(c chunk) bool {
+		return c.Pack < 0 || c.Pack >= len(m.Packs) || c.Offset < 0 || c.Size <= 0 || c.Size > chunkSize-c.Offset
+	}
+	if slices.ContainsFunc(m.Pages, outside) {
+		return errors.New("the page index has a chunk outside its pack")
+	}
 	for _, tree := range [][]entry{m.Checkpoint, m.Output} {
 		kinds := map[string]string{".": kindDir}
 		for _, e := range tree {
@@ -158,10 +181,8 @@ func (m *manifest) validate() error {
 				return fmt.Errorf("%q is not a file, folder or link", name)
 			}
 			kinds[name] = e.Kind
-			for _, c := range e.Chunks {
-				if c.Pack < 0 || c.Pack >= len(m.Packs) || c.Offset < 0 || c.Size <= 0 || c.Size > chunkSize-c.Offset {
-					return fmt.Errorf("%q has a chunk outside its pack", name)
-				}
+			if slices.ContainsFunc(e.Chunks, outside) {
+				return fmt.Errorf("%q has a chunk outside its pack", name)
 			}
 		}
 	}

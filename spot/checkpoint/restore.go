@@ -7,20 +7,17 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
-	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sync/errgroup"
-)
 
-var decoder = sync.OnceValues(func() (*zstd.Decoder, error) {
-	return zstd.NewReader(nil, zstd.WithDecoderMaxMemory(chunkSize))
-})
+	"github.com/tenure/tenure/internal/sparse"
+)
 
 // Restore writes the checkpoint whose manifest has the given key into dirs,
 // and never outside them. It makes the folders, replaces files of the same
-// name and leaves others alone. After an error they may hold part of the checkpoint.
+// name and leaves others alone. Pages of zeros become holes.
+// After an error they may hold part of the checkpoint.
 func (s *Store) Restore(ctx context.Context, key string, dirs Dirs) (Info, error) {
 	m, err := s.readManifest(ctx, key)
 	if err != nil {
@@ -88,29 +85,32 @@ func (s *Store) unpack(ctx context.Context, key string, root *os.Root, placement
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	compressed, err := s.read(ctx, key, maxStoredPack)
+	buffer := buffers.Get().(*packBuffer)
+	defer buffers.Put(buffer)
+	content, err := s.readPack(ctx, key, buffer)
 	if err != nil {
 		return err
 	}
-	zstd, err := decoder()
-	if err != nil {
-		return err
-	}
-	pack, err := zstd.DecodeAll(compressed, nil)
-	if err != nil {
-		return fmt.Errorf("%w: %s: %w", ErrCorrupt, key, err)
-	}
+	var checked chunk // a hole is the same chunk many times over
+	var data []byte
 	for _, p := range placements {
-		end := p.Offset + p.Size
-		if end > len(pack) || checksum(pack[p.Offset:end]) != p.SHA256 {
-			return fmt.Errorf("%w: %s in %s does not match its checksum", ErrCorrupt, p.file, key)
+		if p.chunk != checked {
+			checked, data = p.chunk, p.in(content)
+			if data == nil {
+				return fmt.Errorf("%w: %s in %s does not match its checksum", ErrCorrupt, p.file, key)
+			}
+			if sparse.IsZero(data) {
+				data = nil
+			}
+		}
+		if data == nil {
+			continue
 		}
 		f, err := root.OpenFile(p.file, os.O_WRONLY, 0)
 		if err != nil {
 			return err
 		}
-		_, err = f.WriteAt(pack[p.Offset:end], p.at)
-		if err := errors.Join(err, f.Close()); err != nil {
+		if err := errors.Join(sparse.WriteAt(f, data, p.at), f.Close()); err != nil {
 			return err
 		}
 	}
@@ -119,7 +119,7 @@ func (s *Store) unpack(ctx context.Context, key string, root *os.Root, placement
 
 func (e entry) localName() string { return filepath.FromSlash(string(e.Path)) }
 
-// create makes an empty e. What had its name is removed, not written through: it may be a link.
+// create makes e, without content. What had its name is removed, not written through: it may be a link.
 func (e entry) create(root *os.Root) error {
 	name := e.localName()
 	if old, err := root.Lstat(name); err == nil {
@@ -140,7 +140,11 @@ func (e entry) create(root *os.Root) error {
 	if err != nil {
 		return err
 	}
-	return f.Close()
+	var size int64
+	for _, c := range e.Chunks {
+		size += int64(c.Size)
+	}
+	return errors.Join(f.Truncate(size), f.Close())
 }
 
 func (e entry) setAttributes(root *os.Root) error {

@@ -1,23 +1,21 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/google/uuid"
-	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/tenure/tenure/internal/sparse"
 )
 
 // SaveOptions name a checkpoint and say what it stands for.
@@ -35,13 +33,6 @@ type SaveOptions struct {
 	Base string
 }
 
-var encoder = sync.OnceValues(func() (*zstd.Encoder, error) {
-	return zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<20),
-		zstd.WithEncoderCRC(false), zstd.WithEncoderConcurrency(transfers))
-})
-
-var chunkBuffers = sync.Pool{New: func() any { return new([chunkSize]byte) }}
-
 // Save copies the files, folders and symbolic links in dirs, which must not
 // change meanwhile, with their permissions and the files' modification times.
 // After an error the call may be repeated with the same options.
@@ -50,11 +41,8 @@ func (s *Store) Save(ctx context.Context, dirs Dirs, opts SaveOptions) (Info, er
 		return Info{}, fmt.Errorf("sequence number %d is out of range", opts.Sequence)
 	}
 	w := &writer{
-		store: s, opts: opts, known: map[string]location{}, packIndex: map[string]int{},
+		packer:   newPacker(s, opts),
 		manifest: manifest{Sequence: opts.Sequence, Work: opts.Work, Result: opts.Result},
-	}
-	if err := w.learnBase(ctx); err != nil {
-		return Info{}, err
 	}
 	if err := w.upload(ctx, dirs); err != nil {
 		return Info{}, err
@@ -66,67 +54,74 @@ func (s *Store) Save(ctx context.Context, dirs Dirs, opts SaveOptions) (Info, er
 	return w.manifest.info(key), nil
 }
 
-type location struct {
-	pack   string
-	offset int
-}
-
 // A writer builds one checkpoint.
 type writer struct {
-	store     *Store
-	opts      SaveOptions
+	*packer
 	manifest  manifest
-	known     map[string]location // by checksum
-	packIndex map[string]int
-
-	pendingKey string
-	pending    []byte // the pack being filled
-	uploads    *errgroup.Group
-	uploaded   atomic.Int64
+	basePages pageIndex
+	pages     []byte // the new page index
 }
 
-func (w *writer) learnBase(ctx context.Context) error {
-	if w.opts.Base == "" {
-		return nil
-	}
-	base, err := w.store.readManifest(ctx, w.opts.Base)
-	if errors.Is(err, ErrCorrupt) {
-		return nil
-	} else if err != nil {
+// A source is an entry on disk.
+type source struct {
+	entry
+	onDisk string
+	size   int64
+	blocks []block
+}
+
+// A block is up to chunkSize bytes of a file, as stored.
+type block struct {
+	chunks []chunk
+	pages  []uint64
+}
+
+func (w *writer) upload(ctx context.Context, dirs Dirs) error {
+	state, err := scan(dirs.Checkpoint, ".", nil)
+	if err != nil {
 		return err
 	}
-	for _, e := range slices.Concat(base.Checkpoint, base.Output) {
-		for _, c := range e.Chunks {
-			w.known[c.SHA256] = location{base.Packs[c.Pack], c.Offset}
+	outputs, err := scan(dirs.Output, ".", nil)
+	if err != nil {
+		return err
+	}
+	var paged int64
+	for _, file := range slices.Concat(state, outputs) {
+		w.manifest.Size += file.size
+		if file.size >= minPagedFile && paged+file.size <= maxPaged {
+			file.Paged, paged = true, paged+file.size
 		}
 	}
+	if err := w.learnBase(ctx, paged); err != nil {
+		return err
+	}
+	w.manifest.Checkpoint, err = w.addTree(ctx, state)
+	if err != nil {
+		return err
+	}
+	w.manifest.Output, err = w.addTree(ctx, outputs)
+	if err != nil {
+		return err
+	}
+	for piece := range slices.Chunk(w.pages, chunkSize) {
+		c, err := w.add(ctx, piece, checksum(piece), nil)
+		if err != nil {
+			return err
+		}
+		w.manifest.Pages = append(w.manifest.Pages, c)
+	}
+	if err := w.flush(ctx); err != nil {
+		return err
+	}
+	w.manifest.Packs, w.manifest.PackSizes, w.manifest.Uploaded = w.packs()
 	return nil
 }
 
-func (w *writer) upload(ctx context.Context, dirs Dirs) (err error) {
-	w.uploads, ctx = errgroup.WithContext(ctx)
-	w.uploads.SetLimit(transfers)
-	if w.manifest.Checkpoint, err = w.addTree(ctx, dirs.Checkpoint); err == nil {
-		w.manifest.Output, err = w.addTree(ctx, dirs.Output)
-	}
-	// A failed upload cancels the walk, so its error is the cause.
-	if uploadErr := w.uploads.Wait(); uploadErr != nil {
-		return uploadErr
-	}
-	w.manifest.Uploaded = w.uploaded.Load()
-	return err
-}
-
-func (w *writer) addTree(ctx context.Context, dir string) ([]entry, error) {
+// scan appends what is in dir, each folder before its content.
+func scan(dir, name string, sources []*source) ([]*source, error) {
 	if dir == "" {
 		return nil, nil
 	}
-	// State is rewritten and outputs accumulate: sharing a pack would keep dead state alive.
-	defer w.flush(ctx)
-	return w.addFolder(ctx, dir, ".", nil)
-}
-
-func (w *writer) addFolder(ctx context.Context, dir, name string, entries []entry) ([]entry, error) {
 	children, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, err
@@ -136,91 +131,125 @@ func (w *writer) addFolder(ctx context.Context, dir, name string, entries []entr
 		if err != nil {
 			return nil, err
 		}
-		onDisk := filepath.Join(dir, child.Name())
-		e := entry{Path: fileName(path.Join(name, child.Name())), Mode: info.Mode().Perm()}
+		s := &source{onDisk: filepath.Join(dir, child.Name())}
+		s.Path = fileName(path.Join(name, child.Name()))
 		switch info.Mode().Type() {
 		case fs.ModeDir:
-			e.Kind = kindDir
-			entries, err = w.addFolder(ctx, onDisk, string(e.Path), append(entries, e))
+			s.Kind, s.Mode = kindDir, info.Mode().Perm()
+			sources, err = scan(s.onDisk, string(s.Path), append(sources, s))
 		case fs.ModeSymlink:
 			var target string
-			target, err = os.Readlink(onDisk)
-			entries = append(entries, entry{Path: e.Path, Kind: kindLink, Target: fileName(target)})
+			target, err = os.Readlink(s.onDisk)
+			s.Kind, s.Target, sources = kindLink, fileName(target), append(sources, s)
 		case 0:
-			e.Kind, e.Modified = kindFile, info.ModTime().UnixNano()
-			e.Chunks, err = w.addFile(ctx, onDisk)
-			entries = append(entries, e)
+			s.Kind, s.Mode, s.Modified, s.size = kindFile, info.Mode().Perm(), info.ModTime().UnixNano(), info.Size()
+			sources = append(sources, s)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	return entries, nil
+	return sources, nil
 }
 
-func (w *writer) addFile(ctx context.Context, name string) ([]chunk, error) {
-	f, err := os.Open(name)
-	if err != nil {
+func (w *writer) learnBase(ctx context.Context, paged int64) error {
+	if w.opts.Base == "" {
+		return nil
+	}
+	base, err := w.store.readManifest(ctx, w.opts.Base)
+	if err == nil {
+		reusable := w.reuse(base)
+		if paged > 0 {
+			w.basePages, err = w.store.readPageIndex(ctx, base, reusable, paged)
+		}
+	}
+	if errors.Is(err, ErrCorrupt) {
+		return nil
+	}
+	return err
+}
+
+func (w *writer) addTree(ctx context.Context, sources []*source) ([]entry, error) {
+	if err := w.addFiles(ctx, sources); err != nil {
 		return nil, err
 	}
-	defer f.Close()
-	buffer := chunkBuffers.Get().(*[chunkSize]byte)
-	defer chunkBuffers.Put(buffer)
-	var chunks []chunk
-	for ctx.Err() == nil {
-		n, err := io.ReadFull(f, buffer[:])
-		if n > 0 {
-			chunks = append(chunks, w.addChunk(ctx, buffer[:n]))
+	var entries []entry
+	for _, s := range sources {
+		s.Paged = s.Paged && !w.opts.Result // nothing builds on a result
+		for _, b := range s.blocks {
+			s.Chunks = append(s.Chunks, b.chunks...)
+			if s.Paged {
+				w.pages = appendPages(w.pages, b.pages)
+			}
 		}
-		if err == io.EOF || err == io.ErrUnexpectedEOF {
-			return chunks, nil
-		} else if err != nil {
-			return nil, err
-		}
+		entries, s.blocks = append(entries, s.entry), nil
 	}
-	return nil, ctx.Err()
+	// State is rewritten and outputs accumulate: sharing a pack would keep dead state alive.
+	return entries, w.flush(ctx)
 }
 
-func (w *writer) addChunk(ctx context.Context, data []byte) chunk {
-	sum := checksum(data)
-	at, ok := w.known[sum]
-	if !ok {
-		if len(data) > smallChunk {
-			w.flush(ctx)
-		}
-		if w.pending == nil {
-			// A fresh name means that a repeated save never overwrites what a manifest refers to.
-			id := strings.ReplaceAll(uuid.NewString(), "-", "")
-			w.pendingKey = fmt.Sprintf("%s%s%0*d-%s.zst", w.opts.Prefix, packFolder, sequenceDigits, w.opts.Sequence, id)
-		}
-		at = location{w.pendingKey, len(w.pending)}
-		w.known[sum], w.pending = at, append(w.pending, data...)
-		if len(w.pending) > smallChunk {
-			w.flush(ctx)
+func (w *writer) addFiles(ctx context.Context, sources []*source) error {
+	workers, ctx := errgroup.WithContext(ctx)
+	workers.SetLimit(transfers)
+	for _, s := range sources {
+		s.blocks = make([]block, (s.size+chunkSize-1)/chunkSize)
+		for i := range s.blocks {
+			if ctx.Err() != nil {
+				return cmp.Or(workers.Wait(), context.Cause(ctx))
+			}
+			workers.Go(func() (err error) {
+				s.blocks[i], err = w.addBlock(ctx, s, int64(i)*chunkSize)
+				return err
+			})
 		}
 	}
-	index, ok := w.packIndex[at.pack]
-	if !ok {
-		index = len(w.manifest.Packs)
-		w.packIndex[at.pack], w.manifest.Packs = index, append(w.manifest.Packs, at.pack)
-	}
-	w.manifest.Size += int64(len(data))
-	return chunk{SHA256: sum, Pack: index, Offset: at.offset, Size: len(data)}
+	return workers.Wait()
 }
 
-func (w *writer) flush(ctx context.Context) {
-	key, pack := w.pendingKey, w.pending
-	if pack == nil {
-		return
+var (
+	zeroBlock    [chunkSize]byte
+	zeroChecksum = sync.OnceValue(func() string { return checksum(zeroBlock[:]) })
+)
+
+func (w *writer) addBlock(ctx context.Context, s *source, offset int64) (block, error) {
+	buffer := buffers.Get().(*packBuffer)
+	defer buffers.Put(buffer)
+	data := buffer[:min(chunkSize, s.size-offset)]
+	zero, err := readBlock(s, data, offset)
+	if err != nil {
+		return block{}, err
 	}
-	w.pending = nil
-	w.uploads.Go(func() error {
-		zstd, err := encoder()
+	if zero {
+		c, err := w.add(ctx, zeroBlock[:], zeroChecksum(), nil)
+		return block{chunks: []chunk{c}}, err
+	}
+	var b block
+	if s.Paged {
+		b.pages = hashPages(data)
+	}
+	for piece, stored := range w.basePages.split(data, b.pages) {
+		c, err := w.add(ctx, piece, checksum(piece), stored)
 		if err != nil {
-			return err
+			return block{}, err
 		}
-		compressed := zstd.EncodeAll(pack, make([]byte, 0, zstd.MaxEncodedSize(len(pack))))
-		w.uploaded.Add(int64(len(compressed)))
-		return w.store.write(ctx, key, "application/zstd", compressed)
-	})
+		b.chunks = append(b.chunks, c)
+	}
+	return b, nil
+}
+
+// readBlock fills data, unless that would be chunkSize zeros.
+func readBlock(s *source, data []byte, offset int64) (zero bool, err error) {
+	file, err := os.Open(s.onDisk)
+	if err != nil {
+		return false, err
+	}
+	defer file.Close()
+	full := len(data) == chunkSize
+	if full && sparse.IsHole(file, offset, chunkSize) {
+		return true, nil
+	}
+	if _, err := file.ReadAt(data, offset); err != nil {
+		return false, fmt.Errorf("reading %s: %w", s.onDisk, err)
+	}
+	return full && sparse.IsZero(data), nil
 }

@@ -8,6 +8,7 @@
 package checkpoint
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -169,8 +170,9 @@ func (s *Store) listOnce(ctx context.Context, folder string) ([]numberedObject, 
 	}
 }
 
-// read returns an object that a checkpoint needs, and that cannot be longer than limit.
-func (s *Store) read(ctx context.Context, key string, limit int64) ([]byte, error) {
+// read returns an object that a checkpoint needs, and that cannot be longer
+// than limit. It uses buffer if that is large enough.
+func (s *Store) read(ctx context.Context, key string, limit int64, buffer []byte) ([]byte, error) {
 	r, err := s.bucket.NewReader(ctx, key, nil)
 	if gcerrors.Code(err) == gcerrors.NotFound {
 		return nil, fmt.Errorf("%w: %s is missing", ErrCorrupt, key)
@@ -181,7 +183,7 @@ func (s *Store) read(ctx context.Context, key string, limit int64) ([]byte, erro
 	if r.Size() < 0 || r.Size() > limit {
 		return nil, fmt.Errorf("%w: %s has %d bytes; the limit is %d", ErrCorrupt, key, r.Size(), limit)
 	}
-	data := make([]byte, r.Size())
+	data := slices.Grow(buffer[:0], int(r.Size()))[:r.Size()]
 	if _, err := io.ReadFull(r, data); err != nil {
 		return nil, bucketError(err)
 	}
@@ -191,7 +193,8 @@ func (s *Store) read(ctx context.Context, key string, limit int64) ([]byte, erro
 func (s *Store) write(ctx context.Context, key, contentType string, data []byte) error {
 	// Cloud drivers otherwise allocate an upload buffer several times the size of a pack.
 	opts := &blob.WriterOptions{ContentType: contentType, BufferSize: maxStoredPack}
-	if err := s.bucket.WriteAll(ctx, key, data, opts); err != nil {
+	// WriteAll would compute an MD5 twice, which takes longer than all else in a save.
+	if err := s.bucket.Upload(ctx, key, bytes.NewReader(data), opts); err != nil {
 		return bucketError(err)
 	}
 	return nil

@@ -120,7 +120,7 @@ func TestOnlyChangesAreUploaded(t *testing.T) {
 	state[chunkSize+5]++
 	put(t, dirs.Checkpoint, "state", state)
 	second := save(t, s, dirs, SaveOptions{Prefix: "b/", Sequence: 1, Base: first.Key})
-	require.InEpsilon(t, chunkSize, second.Uploaded, 0.01)
+	require.Less(t, second.Uploaded, int64(10*pageSize), "one page, and the page index")
 	require.Equal(t, describe(t, dirs), restored(t, s, second.Key))
 
 	require.Zero(t, save(t, s, dirs, SaveOptions{Prefix: "b/", Sequence: 2, Base: second.Key}).Uploaded)
@@ -196,26 +196,4 @@ func TestBucketFailureIsNotCorruption(t *testing.T) {
 	_, err = s.Restore(t.Context(), "a/chunks/x", dirs)
 	require.ErrorIs(t, err, ErrBucket)
 	require.NotErrorIs(t, err, ErrCorrupt)
-}
-
-func BenchmarkSaveAndRestore(b *testing.B) {
-	const size = 256 << 20
-	s, dirs := folderStore(b, b.TempDir()), newDirs(b)
-	for i := range size / (16 << 20) {
-		put(b, dirs.Checkpoint, fmt.Sprint(i), noise(byte(i), 16<<20))
-	}
-	base := save(b, s, dirs, SaveOptions{Prefix: "base/"})
-	target := newDirs(b)
-	measure := func(name string, step func() (Info, error)) {
-		b.Run(name, func(b *testing.B) {
-			b.SetBytes(size)
-			for b.Loop() {
-				_, err := step()
-				require.NoError(b, err)
-			}
-		})
-	}
-	measure("save", func() (Info, error) { return s.Save(b.Context(), dirs, SaveOptions{}) })
-	measure("unchanged", func() (Info, error) { return s.Save(b.Context(), dirs, SaveOptions{Base: base.Key}) })
-	measure("restore", func() (Info, error) { return s.Restore(b.Context(), base.Key, target) })
 }
