@@ -60,28 +60,33 @@ func (j *JSON) Decode(v any) error {
 func (j *JSON) Skip() error { return j.Decode(new(json.RawMessage)) }
 
 // Object calls member, which must consume the value, for each key of the next value.
-func (j *JSON) Object(member func(key string) error) error {
-	return j.within('{', func() error {
-		key, err := j.decoder.Token()
-		if err != nil {
-			return err
-		}
-		name, _ := key.(string)
-		return member(name)
-	})
-}
+func (j *JSON) Object(member func(key string) error) error { return j.ArrayOrObject(nil, member) }
 
 // Array calls element, which must consume it, for each element of the next value.
-func (j *JSON) Array(element func() error) error { return j.within('[', element) }
+func (j *JSON) Array(element func() error) error { return j.ArrayOrObject(element, nil) }
 
-func (j *JSON) within(open json.Delim, each func() error) error {
+// ArrayOrObject is Array or Object, whichever the next value is. It refuses the kind whose function is nil.
+func (j *JSON) ArrayOrObject(element func() error, member func(key string) error) error {
 	j.source.startRecord()
 	token, err := j.decoder.Token()
 	if err != nil || token == nil {
 		return err
 	}
-	if token != open {
-		return fmt.Errorf("expected %q, found %.40q", open, fmt.Sprint(token))
+	each := element
+	switch {
+	case token == json.Delim('{') && member != nil:
+		each = func() error {
+			key, err := j.decoder.Token()
+			if err != nil {
+				return err
+			}
+			name, _ := key.(string)
+			return member(name)
+		}
+	case element == nil:
+		return fmt.Errorf(`expected "{", found %.40q`, fmt.Sprint(token))
+	case token != json.Delim('['):
+		return fmt.Errorf(`expected "[", found %.40q`, fmt.Sprint(token))
 	}
 	for j.decoder.More() {
 		if err := each(); err != nil {

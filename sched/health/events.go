@@ -40,7 +40,8 @@ func distinctEvents(snapshots []Snapshot) []Event {
 			}
 			event.Time = event.Time.UTC()
 			previous = event.Time
-			if here[event]++; here[event] > most[event] {
+			here[event]++
+			if here[event] > most[event] {
 				most[event]++
 				events = append(events, event)
 			}
@@ -50,31 +51,75 @@ func distinctEvents(snapshots []Snapshot) []Event {
 	return events
 }
 
+// A conditionLog follows a log's events, oldest first.
+type conditionLog struct {
+	all    []*condition
+	byText map[string]*condition
+	latest map[string]*condition // by sensor
+	// asserted has the conditions that a better state of their family would end.
+	asserted map[familyState][]*condition
+}
+
+type familyState struct {
+	sensor, family string
+	level          Level
+}
+
 func conditionsOf(events []Event, now time.Time) []*condition {
-	var all []*condition
-	byText := map[string]*condition{}
+	log := conditionLog{byText: map[string]*condition{}, latest: map[string]*condition{}, asserted: map[familyState][]*condition{}}
 	for _, event := range events {
-		if event.Time.After(now.Add(clockSlack)) || event.Level < Warning && !event.Cleared && !isCorrectedError(event.Message) {
-			continue
-		}
-		text := strings.TrimPrefix(event.Sensor+": "+event.Message, ": ")
-		c := byText[text]
-		if c == nil {
-			c = &condition{text: text, level: event.Level, last: event.Time}
-			byText[text], all = c, append(all, c)
-		}
-		if c.cleared = event.Cleared; c.cleared {
-			continue
-		}
-		c.level, c.last = event.Level, event.Time
-		if now.Sub(event.Time) <= day {
-			c.today++
-		}
-		if c.today >= correctedErrorBurst {
-			c.level = max(c.level, Warning)
+		if !event.Time.After(now.Add(clockSlack)) {
+			log.add(event, now)
 		}
 	}
-	return all
+	return log.all
+}
+
+func (l *conditionLog) add(event Event, now time.Time) {
+	state := familyState{event.Sensor, familyOf(event.code + ", " + event.Message), event.Level}
+	if !event.Cleared {
+		l.endWorse(state)
+	}
+	if event.Level < Warning && !event.Cleared && !isCorrectedError(event.Message) {
+		return
+	}
+	text := strings.TrimPrefix(event.Sensor+": "+event.Message, ": ")
+	c := l.byText[text]
+	if c == nil && event.code == "deassert" && strings.Contains(event.Sensor, "#") {
+		c = l.latest[event.Sensor] // a Redfish log may word the end of a condition unlike its beginning
+	}
+	if c == nil {
+		c = &condition{text: text, level: event.Level, last: event.Time}
+		l.byText[text], l.all = c, append(l.all, c)
+	}
+	c.cleared = event.Cleared
+	if c.cleared {
+		return
+	}
+	c.level, c.last, l.latest[event.Sensor] = event.Level, event.Time, c
+	if state.family != "" {
+		l.asserted[state] = append(l.asserted[state], c)
+	}
+	if now.Sub(event.Time) <= day {
+		c.today++
+	}
+	if c.today >= correctedErrorBurst {
+		c.level = max(c.level, Warning)
+	}
+}
+
+// endWorse clears the conditions that the sensor cannot be in, now that it is in state.
+func (l *conditionLog) endWorse(state familyState) {
+	for _, level := range []Level{Warning, Critical} {
+		if level <= state.level {
+			continue
+		}
+		worse := familyState{state.sensor, state.family, level}
+		for _, c := range l.asserted[worse] {
+			c.cleared = true
+		}
+		delete(l.asserted, worse)
+	}
 }
 
 func eventReasons(snapshots []Snapshot, now time.Time) []Reason {

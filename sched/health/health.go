@@ -87,4 +87,7 @@ type Event struct {
 	Level           Level
 	// Cleared is true if the entry says that the condition has ended.
 	Cleared bool
+
+	// code is a Redfish entry's EntryCode: IPMI's phrase, where Message is free text.
+	code string
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -15,7 +16,7 @@ import (
 
 // The names that a header may give each column. The last ones are those of Los Alamos's release.
 const (
-	nodeNames  = "node|host|hostname|machine|node id|nodenum"
+	nodeNames  = "node|host|hostname|machine|node id|node name|server|nodenum"
 	timeNames  = "time|timestamp"
 	startNames = "start|start time|prob started"
 	endNames   = "end|end time|prob fixed"
@@ -25,30 +26,43 @@ const (
 // traceStart is day 0 of a fault trace, which has no dates.
 var traceStart = time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC)
 
-func readOutageTable(t *input.Table) ([]Fleet, error) {
+func readOutageTable(t *input.Table) (Records, error) {
 	node, start, end := t.Column(nodeNames), t.Column(startNames), t.Column(endNames)
 	name, size := t.Column(fleetNames), t.Column("nodes")
 	isLANL := t.Column("prob started").Exists()
 	when := func(c input.Column) time.Time {
 		if isLANL { // its layout says that the month comes first
-			if at, err := time.Parse("1/2/2006 15:04", t.String(c)); err == nil {
-				return at
+			for _, layout := range []string{"1/2/2006 15:04", "1/2/06 15:04"} {
+				if at, err := time.Parse(layout, t.String(c)); err == nil {
+					return at
+				}
 			}
 		}
 		return checkedTime(t, c)
 	}
 	fleets := map[string]Fleet{}
+	var ongoing, nameless input.Tally
 	for rows := 1; t.Next(); rows++ {
 		outage := Outage{Node: t.String(node), Start: when(start)}
-		if t.String(end) != "" {
-			if outage.End = when(end); outage.End.Before(outage.Start) {
-				t.Failf("the outage ends before it starts")
-			}
+		if outage.Node == "" && node.Exists() {
+			nameless.Add(t.Line())
+		}
+		if t.Has(end) {
+			outage.End = when(end)
+		} else {
+			ongoing.Add(t.Line())
+		}
+		if t.Has(end) && outage.End.Before(outage.Start) {
+			t.Failf("the outage ends before it starts")
 		}
 		fleet := fleets[t.String(name)]
 		fleet.Name, fleet.Outages = t.String(name), append(fleet.Outages, outage)
-		if t.String(size) != "" {
-			fleet.Size = max(fleet.Size, int(min(t.Float(size), maxRecords)))
+		if t.Has(size) {
+			n := t.Float(size)
+			if n < 0 || n > maxRecords || n != math.Trunc(n) {
+				t.Failf("nodes: %g is not a whole number from 0 to %d", n, maxRecords)
+			}
+			fleet.Size = max(fleet.Size, int(n))
 		}
 		fleets[fleet.Name] = fleet
 		if rows > maxRecords {
@@ -56,9 +70,21 @@ func readOutageTable(t *input.Table) ([]Fleet, error) {
 		}
 	}
 	if t.Err() == nil && len(fleets) == 0 {
-		return nil, errors.New("line 1: the table has no outages")
+		return Records{}, errors.New("line 1: the table has no outages")
 	}
-	return slices.SortedFunc(maps.Values(fleets), func(a, b Fleet) int { return cmp.Compare(a.Name, b.Name) }), t.Err()
+	return Records{
+		Fleets: slices.SortedFunc(maps.Values(fleets), func(a, b Fleet) int { return cmp.Compare(a.Name, b.Name) }),
+		Warnings: slices.Concat(ongoing.Warning("outages without an end, taken as still going on"),
+			nameless.Warning("outages without a node, taken as those of one more node in their fleet"), warnOfOneNode(t, node)),
+	}, t.Err()
+}
+
+// warnOfOneNode warns if a column that is not read may have told the nodes apart.
+func warnOfOneNode(t *input.Table, node input.Column) []string {
+	if node.Exists() || len(t.Ignored()) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("no column is called node, so all rows are of one; these are not read: %.200s", strings.Join(t.Ignored(), ", "))}
 }
 
 // checkedTime refuses the years that only a mistake gives, and that a backtest would walk through day by day.
@@ -113,8 +139,9 @@ func readFaultTrace(text []byte) ([]Fleet, error) {
 	return []Fleet{{Outages: outages}}, nil
 }
 
-func readStateTable(t *input.Table) (map[string][]StateChange, error) {
+func readStateTable(t *input.Table) (Records, error) {
 	node, when, state := t.Column(nodeNames), t.Column(timeNames), t.Column("state")
+	fleet := t.Column(fleetNames)
 	hyphenate := strings.NewReplacer(" ", "-", "_", "-")
 	changes := map[string][]StateChange{}
 	for rows := 1; t.Next(); rows++ {
@@ -122,16 +149,20 @@ func readStateTable(t *input.Table) (map[string][]StateChange, error) {
 		if !slices.Contains(states, change.State) {
 			t.Failf("state: %.40q is not one of %v", t.String(state), states)
 		}
-		changes[t.String(node)] = append(changes[t.String(node)], change)
+		name := t.String(node)
+		if t.Has(fleet) {
+			name = strings.TrimSuffix(t.String(fleet)+"/"+name, "/")
+		}
+		changes[name] = append(changes[name], change)
 		if rows > maxRecords {
 			t.Failf("%w", errTooManyRecords)
 		}
 	}
 	if t.Err() == nil && len(changes) == 0 {
-		return nil, errors.New("line 1: the table has no states")
+		return Records{}, errors.New("line 1: the table has no states")
 	}
 	for _, list := range changes {
 		slices.SortStableFunc(list, compareChanges)
 	}
-	return changes, t.Err()
+	return Records{States: changes, Warnings: warnOfOneNode(t, node)}, t.Err()
 }

@@ -16,7 +16,7 @@ const (
 
 var errTooManyRecords = fmt.Errorf("%w: more than %d records", input.ErrTooLarge, maxRecords)
 
-// Records is what a file held. Only one of the fields is set.
+// Records is what a file held. Only one of Snapshot, Fleets and States is set.
 type Records struct {
 	// Snapshot has no Time, since no format records one.
 	Snapshot *Snapshot
@@ -24,6 +24,8 @@ type Records struct {
 	Fleets []Fleet
 	// States has each node's changes, oldest first.
 	States map[string][]StateChange
+	// Warnings tell what the file lacks, and what in it could not be judged.
+	Warnings []string
 }
 
 // Read tells from the content whether r is the output of ipmitool sensor, sdr
@@ -44,16 +46,16 @@ func Read(r io.Reader) (Records, error) {
 	case len(start) == 0:
 		err = errors.New("line 1: the file is empty")
 	case start[0] == '{':
-		records.Snapshot, err = readRedfish(text)
+		records, err = readRedfish(text)
 	case start[0] == '[':
 		records.Fleets, err = readFaultTrace(text)
 	default:
 		if t, noHeader := input.NewTable(bytes.NewReader(text), startNames, endNames); noHeader == nil {
-			records.Fleets, err = readOutageTable(t)
+			records, err = readOutageTable(t)
 		} else if t, noHeader := input.NewTable(bytes.NewReader(text), timeNames, "state"); noHeader == nil {
-			records.States, err = readStateTable(t)
+			records, err = readStateTable(t)
 		} else {
-			records.Snapshot, err = readIPMI(string(text))
+			records, err = readIPMI(string(text))
 		}
 	}
 	if err != nil {

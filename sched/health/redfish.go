@@ -3,128 +3,163 @@ package health
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/tenure/tenure/internal/input"
 )
 
-var redfishLevels = map[string]Level{"ok": OK, "warning": Warning, "critical": Critical}
-
 // redfishLists are the properties whose elements are parts or log entries.
-var redfishLists = []string{"temperatures", "fans", "voltages", "powersupplies", "powercontrol", "redundancy", "members"}
+var redfishLists = []string{"temperatures", "fans", "voltages", "powersupplies", "powercontrol", "redundancy", "members", "events", "entries"}
 
-// A redfishItem has the properties of every kind of sensor, part and log entry that is read.
-type redfishItem struct {
-	Name, FanName, ID, MemberID string
-	Status                      struct{ State, Health, HealthRollup string }
+// maxPartDepth is how deep inside a resource its parts are looked for.
+const maxPartDepth = 16
 
-	Reading, CurrentReading, ReadingCelsius, ReadingVolts, PowerConsumedWatts *float64
-	ReadingUnits, Units                                                       string
+// A redfishReader reads resources one after another.
+type redfishReader struct {
+	Snapshot
+	items int
+	// morePages is true if the last collection points to another page.
+	morePages bool
 
-	LowerThresholdNonCritical, LowerThresholdCritical, LowerThresholdFatal *float64
-	UpperThresholdNonCritical, UpperThresholdCritical, UpperThresholdFatal *float64
-	Thresholds                                                             struct {
-		LowerCaution, LowerCritical, LowerFatal, UpperCaution, UpperCritical, UpperFatal struct{ Reading *float64 }
-	}
-
-	Created, EventTimestamp, Severity, Message, SensorType, EntryCode string
-	Resolved                                                          bool
+	links, badTimes, disabled input.Tally
 }
 
-// readRedfish reads resources one after another. Lists are streamed, since a log can be long.
-func readRedfish(text []byte) (*Snapshot, error) {
-	snapshot := new(Snapshot)
+func readRedfish(text []byte) (Records, error) {
+	var r redfishReader
 	j := input.NewJSON(bytes.NewReader(text))
-	items := 0
-	add := func(item redfishItem) error {
-		if items++; items > maxRecords {
-			return errTooManyRecords
-		}
-		snapshot.addRedfish(item)
-		return nil
+	if err := j.Documents(func() error { return r.readResource(j) }); err != nil {
+		return Records{}, err
 	}
-	err := j.Documents(func() error {
-		var top redfishItem
-		properties := map[string]any{
-			"name": &top.Name, "id": &top.ID, "status": &top.Status, "thresholds": &top.Thresholds,
-			"reading": &top.Reading, "readingunits": &top.ReadingUnits,
-			"created": &top.Created, "eventtimestamp": &top.EventTimestamp, "severity": &top.Severity,
-			"message": &top.Message, "sensortype": &top.SensorType, "entrycode": &top.EntryCode, "resolved": &top.Resolved,
+	warnings := slices.Concat(
+		r.links.Warning("members that are only links, and are not judged (fetch them with $expand=.)"),
+		r.badTimes.Warning("log entries whose time cannot be read, dated like the one before"),
+		r.disabled.Warning("parts that report trouble but are absent or disabled, and are not judged"),
+	)
+	if r.morePages {
+		warnings = append(warnings, "the collection is partial: its last page has a nextLink")
+	}
+	return Records{Snapshot: &r.Snapshot, Warnings: warnings}, nil
+}
+
+// readResource streams a resource's lists, since a log can be long.
+func (r *redfishReader) readResource(j *input.JSON) error {
+	own := map[string]json.RawMessage{}
+	isRedfish, isPage, hasNext := false, false, false
+	err := j.Object(func(name string) error {
+		key := strings.ToLower(name)
+		isList := slices.Contains(redfishLists, key)
+		isRedfish, isPage = isRedfish || isList || strings.HasPrefix(key, "@odata."), isPage || key == "members"
+		if isList {
+			return r.readList(j)
 		}
-		isRedfish := false
-		err := j.Object(func(key string) error {
-			key = strings.ToLower(key)
-			isList := slices.Contains(redfishLists, key)
-			isRedfish = isRedfish || isList || strings.HasPrefix(key, "@odata.")
-			if property, ok := properties[key]; ok {
-				return j.Decode(property)
-			} else if !isList {
-				return j.Skip()
-			}
-			return j.Array(func() error {
-				var item redfishItem
-				if err := j.Decode(&item); err != nil {
-					return err
-				}
-				return add(item)
-			})
-		})
-		if err == nil && !isRedfish && top.Reading == nil {
-			err = errors.New("not a Redfish resource: it has no @odata property, sensors or members")
-		}
-		if err != nil {
+		var value json.RawMessage
+		err := j.Decode(&value)
+		own[name], hasNext = value, hasNext || strings.HasSuffix(key, "@odata.nextlink") && len(value) > len(`null`)
+		return cmp.Or(err, r.count())
+	})
+	if err != nil {
+		return err
+	}
+	if isPage {
+		r.morePages = hasNext
+	}
+	text, _ := json.Marshal(own) // its values are valid JSON
+	item, err := r.add(text)
+	if err == nil && !isRedfish && item.Reading == nil {
+		return errors.New("not a Redfish resource: it has no @odata property, sensors or members")
+	}
+	return err
+}
+
+// readList reads an array, or a collection, which is only a link unless it is expanded.
+func (r *redfishReader) readList(j *input.JSON) error {
+	element := func() error {
+		var text json.RawMessage
+		if err := j.Decode(&text); err != nil {
 			return err
 		}
-		return add(top)
+		item, err := r.add(text)
+		if item.isLink() {
+			r.links.Add(0)
+		}
+		return cmp.Or(err, r.count())
+	}
+	return j.ArrayOrObject(element, func(key string) error {
+		if strings.EqualFold(key, "Members") {
+			return j.Array(element)
+		}
+		return cmp.Or(j.Skip(), r.count())
 	})
-	return snapshot, err
 }
 
-func (s *Snapshot) addRedfish(item redfishItem) {
-	if item.Message != "" || item.Severity != "" {
-		s.Events = append(s.Events, item.event())
-	} else if sensor := item.sensor(); sensor.Value != nil || sensor.State != "" || sensor.Level != Unknown {
-		s.Sensors = append(s.Sensors, sensor)
+func (r *redfishReader) count() error {
+	r.items++
+	if r.items > maxRecords {
+		return errTooManyRecords
 	}
+	return nil
 }
 
-func (item redfishItem) event() Event {
-	// Controllers write 0000-00-00 and the like before their clock is set.
-	when, _ := input.ParseTime(cmp.Or(item.EventTimestamp, item.Created))
-	return Event{
-		Time: when, Sensor: item.SensorType, Message: cmp.Or(item.Message, item.EntryCode),
-		Level:   cmp.Or(redfishLevels[strings.ToLower(item.Severity)], levelOfWords(item.Message)),
-		Cleared: item.Resolved || strings.EqualFold(item.EntryCode, "Deassert"),
+// add takes in a sensor, part or log entry, and whatever inside it reports trouble.
+func (r *redfishReader) add(text json.RawMessage) (item redfishItem, err error) {
+	if err := input.NewJSON(bytes.NewReader(text)).Decode(&item); err != nil {
+		return item, err
 	}
+	if item.isEvent() {
+		event, dated := item.event()
+		if !dated {
+			r.badTimes.Add(0)
+		}
+		r.Events = append(r.Events, event)
+		return item, nil
+	}
+	sensor := item.sensor()
+	if sensor.Value != nil || sensor.State != "" || sensor.Level != Unknown {
+		r.Sensors = append(r.Sensors, sensor)
+	}
+	if item.isOff() && item.health() >= Warning {
+		r.disabled.Add(0)
+	}
+	if !item.isOff() {
+		r.addTroubledParts(text, "", 0)
+	}
+	return item, nil
 }
 
-func (item redfishItem) sensor() Sensor {
-	sensor := Sensor{Name: cmp.Or(item.Name, item.FanName, item.ID, item.MemberID)}
-	switch state := item.Status.State; strings.ToLower(state) {
-	case "absent", "disabled": // what such a part still reports is stale or made up
-		sensor.State = state
-		return sensor
-	case "enabled", "ok":
-	default:
-		sensor.State = state
+// addTroubledParts searches the objects inside text, such as a system's MemorySummary or a
+// controller's drives. The schemas have hundreds of such properties, so none is named.
+func (r *redfishReader) addTroubledParts(text json.RawMessage, name string, depth int) {
+	if depth > maxPartDepth || !bytes.Contains(text, []byte(`"Status"`)) {
+		return
 	}
-	sensor.Level = max(redfishLevels[strings.ToLower(item.Status.Health)], redfishLevels[strings.ToLower(item.Status.HealthRollup)])
-	switch {
-	case item.ReadingCelsius != nil:
-		sensor.Value, sensor.Unit = item.ReadingCelsius, "degrees C"
-	case item.ReadingVolts != nil:
-		sensor.Value, sensor.Unit = item.ReadingVolts, "Volts"
-	case item.PowerConsumedWatts != nil:
-		sensor.Value, sensor.Unit = item.PowerConsumedWatts, "Watts"
-	default:
-		sensor.Value, sensor.Unit = cmp.Or(item.Reading, item.CurrentReading), cmp.Or(item.ReadingUnits, item.Units)
+	var list []json.RawMessage
+	if json.Unmarshal(text, &list) == nil {
+		for _, element := range list {
+			r.addTroubledParts(element, name, depth+1)
+		}
+		return
 	}
-	t := item.Thresholds
-	sensor.Lower = thresholdsOf(cmp.Or(item.LowerThresholdNonCritical, t.LowerCaution.Reading),
-		cmp.Or(item.LowerThresholdCritical, t.LowerCritical.Reading), cmp.Or(item.LowerThresholdFatal, t.LowerFatal.Reading))
-	sensor.Upper = thresholdsOf(cmp.Or(item.UpperThresholdNonCritical, t.UpperCaution.Reading),
-		cmp.Or(item.UpperThresholdCritical, t.UpperCritical.Reading), cmp.Or(item.UpperThresholdFatal, t.UpperFatal.Reading))
-	return sensor
+	var properties map[string]json.RawMessage
+	if json.Unmarshal(text, &properties) != nil {
+		return
+	}
+	if depth > 0 {
+		var item redfishItem
+		_ = json.Unmarshal(text, &item) // a vendor's object may use these names for other types, and the rest is still read
+		if item.isOff() {
+			return
+		}
+		sensor := item.sensor()
+		sensor.Name = cmp.Or(sensor.Name, name)
+		if level, _ := sensor.judge(); level >= Warning {
+			r.Sensors = append(r.Sensors, sensor)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(properties)) {
+		r.addTroubledParts(properties[key], key, depth+1)
+	}
 }
