@@ -75,7 +75,8 @@ func (m *Monitor) Check(ctx context.Context) (health.Risk, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if err != nil {
-		if m.failures++; m.failures >= staleAfter {
+		m.failures++
+		if m.failures >= staleAfter {
 			m.risk = health.Risk{}
 		}
 		return m.risk, err

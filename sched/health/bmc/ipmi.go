@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/exec"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenure/tenure/internal/input"
 	"github.com/tenure/tenure/sched/health"
 )
 
@@ -24,9 +26,17 @@ type IPMI struct {
 	User, Password string
 	// Command is the program and any first arguments. The default is ipmitool.
 	Command []string
+	// Logger is warned of what a poll could not read or judge. Nil discards.
+	Logger *slog.Logger
 }
 
-// Poll implements [Poller]. It reads the sensors and the latest 200 events.
+const (
+	recentEvents = 200
+	// countedFor is how long [health.Assess] counts an event.
+	countedFor = 7 * 24 * time.Hour
+)
+
+// Poll implements [Poller]. It reads the sensors and the latest 200 events, or all if those are not a week's.
 func (p IPMI) Poll(ctx context.Context) (health.Snapshot, error) {
 	readings, err := p.list(ctx, "sensor")
 	if err != nil {
@@ -37,7 +47,11 @@ func (p IPMI) Poll(ctx context.Context) (health.Snapshot, error) {
 	if err != nil {
 		return health.Snapshot{}, err
 	}
-	log, err := p.list(ctx, "sel", "elist", "last", "200")
+	log, err := p.list(ctx, "sel", "elist", "last", strconv.Itoa(recentEvents))
+	isOld := func(e health.Event) bool { return !e.Time.IsZero() && time.Since(e.Time) > countedFor }
+	if len(log.Events) >= recentEvents && !slices.ContainsFunc(log.Events, isOld) {
+		log, err = p.list(ctx, "sel", "elist") // a flood of harmless events must not hide a fault
+	}
 	if err != nil {
 		return health.Snapshot{}, err
 	}
@@ -65,19 +79,27 @@ func (p IPMI) list(ctx context.Context, listing ...string) (health.Snapshot, err
 	if err != nil {
 		return health.Snapshot{}, fmt.Errorf("%s: %w %.300s", name, err, bytes.TrimSpace(complaints.Bytes()))
 	}
+	for line := range strings.Lines(complaints.String()) {
+		if strings.Contains(line, "SEL Entry") { // ipmitool gives up on the log there, and still exits with 0
+			input.Warn(p.Logger, fmt.Sprintf("%s: the log is partial: %.200s", name, strings.TrimSpace(line)))
+		}
+	}
 	if len(bytes.TrimSpace(output)) == 0 { // an empty log is announced on standard error
 		return health.Snapshot{}, nil
 	}
-	return snapshotOf(name, output)
+	return snapshotOf(name, output, p.Logger)
 }
 
-func snapshotOf(source string, text []byte) (health.Snapshot, error) {
+func snapshotOf(source string, text []byte, logger *slog.Logger) (health.Snapshot, error) {
 	records, err := health.Read(bytes.NewReader(text))
 	if err != nil {
 		return health.Snapshot{}, fmt.Errorf("%s: %w", source, err)
 	}
 	if records.Snapshot == nil {
 		return health.Snapshot{}, fmt.Errorf("%s: gave neither sensors nor events", source)
+	}
+	for _, warning := range records.Warnings {
+		input.Warn(logger, source+": "+warning)
 	}
 	return *records.Snapshot, nil
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -88,4 +89,17 @@ func TestIPMIAgainstASimulatedController(t *testing.T) {
 func TestIPMIWithoutTheProgram(t *testing.T) {
 	_, err := bmc.IPMI{Command: []string{filepath.Join(t.TempDir(), "absent")}}.Poll(t.Context())
 	require.ErrorContains(t, err, "absent")
+}
+
+func TestAFloodOfEventsHidesNoFault(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("needs sh")
+	}
+	const ipmitool = `[ $1 = sel ] || exit 0
+now=$(date -u '+%m/%d/%Y | %H:%M:%S')
+[ -n "$3" ] || echo "1 | $now | Memory | Uncorrectable ECC | Asserted"
+yes "2 | $now | Button | Power Button pressed | Asserted" | head -n 200`
+	risk, err := bmc.NewMonitor(bmc.IPMI{Command: []string{"sh", "-c", ipmitool, "ipmitool"}}, bmc.Options{}).Check(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, health.Critical, risk.Level)
 }

@@ -6,9 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
-	"path"
 	"strings"
 	"time"
 
@@ -21,36 +21,25 @@ const (
 	maxReplyBytes = 16 << 20
 )
 
-// Redfish is a [Poller] for a Redfish service. It reads the sensors of every
-// chassis, the health of every system, and the systems' and managers' event logs.
+// Redfish is a [Poller] for a Redfish service. It reads every chassis and system with their
+// sensors, fans, supplies, processors, memory and drives, and all logs of hardware events.
 type Redfish struct {
 	// URL is the controller's address, such as https://10.0.0.7.
 	URL            string
 	User, Password string
 	// Client is where to trust the controller's certificate. The default is [http.DefaultClient].
 	Client *http.Client
-}
-
-type link struct {
-	Path string `json:"@odata.id"`
-}
-
-// A resource is the links that lead on from a reply.
-type resource struct {
-	Chassis, Systems, Managers, Thermal, Power, Sensors, LogServices, Entries link
-
-	Members      []map[string]json.RawMessage
-	MembersNext  string `json:"Members@odata.nextLink"`
-	Next         string `json:"@odata.nextLink"`
-	LogEntryType string
+	// Logger is warned of what a poll could not read or judge. Nil discards.
+	Logger *slog.Logger
 }
 
 // A walk is one poll's way through the service.
 type walk struct {
 	Redfish
-	base     *url.URL
-	seen     map[string]bool
-	snapshot health.Snapshot
+	base      *url.URL
+	seen      map[string]bool
+	snapshot  health.Snapshot
+	otherLogs []string // that were not read
 }
 
 // Poll implements [Poller]. It makes at most 2,000 requests, all to the host of URL.
@@ -68,76 +57,14 @@ func (p Redfish) Poll(ctx context.Context) (health.Snapshot, error) {
 		}
 		return w.checkHost(req.URL)
 	}
-	root, err := w.get(ctx, "/redfish/v1/", false)
-	if err != nil {
+	if err := w.service(ctx); err != nil {
 		return health.Snapshot{}, err
 	}
-	if root.Chassis.Path == "" && root.Systems.Path == "" {
-		return health.Snapshot{}, fmt.Errorf("%s is no Redfish service with chassis or systems", base.Host)
-	}
-	logs := func(owner resource) error { return w.logs(ctx, owner) }
-	if err := w.members(ctx, root.Chassis, true, func(chassis resource) error { return w.sensors(ctx, chassis) }); err != nil {
-		return health.Snapshot{}, err
-	}
-	if err := w.members(ctx, root.Systems, true, logs); err != nil {
-		return health.Snapshot{}, err
-	}
-	if err := w.members(ctx, root.Managers, false, logs); err != nil {
-		return health.Snapshot{}, err
+	if len(w.otherLogs) > 0 {
+		input.Warn(w.Logger, fmt.Sprintf("these logs are not of hardware events, and are not read: %.200s", strings.Join(w.otherLogs, ", ")))
 	}
 	w.snapshot.Time = time.Now()
 	return w.snapshot, nil
-}
-
-// sensors prefers Thermal and Power, which take two requests where Sensors takes one each.
-func (w *walk) sensors(ctx context.Context, chassis resource) error {
-	before := len(w.snapshot.Sensors)
-	if _, err := w.get(ctx, chassis.Thermal.Path, true); err != nil {
-		return err
-	}
-	if len(w.snapshot.Sensors) == before {
-		if err := w.members(ctx, chassis.Sensors, true, nil); err != nil {
-			return err
-		}
-	}
-	_, err := w.get(ctx, chassis.Power.Path, true)
-	return err
-}
-
-// logs reads the logs of hardware events, and leaves out those of logins, jobs and boots.
-func (w *walk) logs(ctx context.Context, owner resource) error {
-	return w.members(ctx, owner.LogServices, false, func(service resource) error {
-		name := strings.ToLower(path.Base(path.Dir(strings.TrimSuffix(service.Entries.Path, "/"))))
-		if service.LogEntryType != "SEL" && name != "sel" && name != "iml" && name != "eventlog" {
-			return nil
-		}
-		return w.members(ctx, service.Entries, true, nil)
-	})
-}
-
-// members fetches those members of a collection that its pages give only as links, and visits them.
-func (w *walk) members(ctx context.Context, collection link, keep bool, visit func(resource) error) error {
-	for next := collection.Path; next != ""; {
-		page, err := w.get(ctx, next, keep && visit == nil)
-		if err != nil {
-			return err
-		}
-		for _, member := range page.Members {
-			var at string
-			if json.Unmarshal(member["@odata.id"], &at) != nil || len(member) > 1 && visit == nil {
-				continue
-			}
-			found, err := w.get(ctx, at, keep)
-			if err == nil && visit != nil {
-				err = visit(found)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		next = cmp.Or(page.MembersNext, page.Next)
-	}
-	return nil
 }
 
 // checkHost keeps the password from going anywhere but to the controller.
@@ -148,28 +75,31 @@ func (w *walk) checkHost(target *url.URL) error {
 	return nil
 }
 
-// get fetches a resource, and if keep is set adds its sensors and events to the snapshot.
-// What is absent or has been fetched before comes back empty.
-func (w *walk) get(ctx context.Context, at string, keep bool) (resource, error) {
-	var found resource
+// A statusError is a reply other than OK or Not Found.
+type statusError struct {
+	code int
+	text string
+}
+
+func (e statusError) Error() string { return e.text }
+
+// get fetches a resource. What is absent or has been fetched before comes back nil.
+func (w *walk) get(ctx context.Context, at string) (resource, error) {
+	at, _, _ = strings.Cut(at, "#")
 	if at == "" || w.seen[at] {
-		return found, nil
+		return nil, nil
 	}
-	if w.seen[at] = true; len(w.seen) > maxRequests {
-		return found, fmt.Errorf("%w: a poll needs more than %d requests", input.ErrTooLarge, maxRequests)
+	w.seen[at] = true
+	if len(w.seen) > maxRequests {
+		return nil, fmt.Errorf("%w: a poll needs more than %d requests", input.ErrTooLarge, maxRequests)
 	}
+	var found resource
 	body, err := w.fetch(ctx, at)
 	if err == nil && body != nil {
 		err = json.Unmarshal(body, &found)
 	}
 	if err != nil {
-		return found, fmt.Errorf("%.200s: %w", at, err)
-	}
-	if keep && body != nil {
-		part, err := snapshotOf(at, body)
-		w.snapshot.Sensors = append(w.snapshot.Sensors, part.Sensors...)
-		w.snapshot.Events = append(w.snapshot.Events, part.Events...)
-		return found, err
+		return nil, fmt.Errorf("%.200s: %w", at, err)
 	}
 	return found, nil
 }
@@ -199,7 +129,8 @@ func (w *walk) fetch(ctx context.Context, at string) ([]byte, error) {
 	case http.StatusOK:
 		return input.ReadAll(reply.Body, maxReplyBytes)
 	case http.StatusNotFound: // controllers link to parts that are not fitted
+		input.Warn(w.Logger, fmt.Sprintf("%.200s is not judged: %s", at, reply.Status))
 		return nil, nil
 	}
-	return nil, errors.New(reply.Status)
+	return nil, statusError{reply.StatusCode, reply.Status}
 }

@@ -2,13 +2,16 @@ package bmc_test
 
 import (
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tenure/tenure/sched/health"
 	"github.com/tenure/tenure/sched/health/bmc"
 )
 
@@ -21,6 +24,8 @@ func serve(t *testing.T, pages map[string]string) bmc.Redfish {
 			w.WriteHeader(http.StatusUnauthorized)
 		case !found:
 			http.NotFound(w, r)
+		case page == "403":
+			w.WriteHeader(http.StatusForbidden)
 		case strings.HasPrefix(page, "http"):
 			http.Redirect(w, r, page, http.StatusFound)
 		default:
@@ -79,4 +84,30 @@ func TestRedfishPasswordStaysWithItsHost(t *testing.T) {
 	_, err := bmc.Redfish{URL: strings.Replace(other.URL, "//", "//monitor:hunter2@", 1)}.Poll(t.Context())
 	require.Error(t, err)
 	require.NotContains(t, err.Error(), "hunter2")
+}
+
+func TestRedfishFindsTroubleWhereverItIs(t *testing.T) {
+	const bad, entry = `{"Name":"bad","Status":{"Health":"Critical"}}`, `{"Members":[{ID:"/e","Severity":"Critical","Created":"2025-03-04T12:00:00Z"}]}`
+	list := func(at string) string { return `{"Members":[{ID:"` + at + `","Name":"only a summary"}]}` }
+	for name, pages := range map[string]map[string]string{
+		"a supply":  {"/m": `{"PowerSubsystem":{ID:"/a"}}`, "/a": `{"PowerSupplies":{ID:"/b"}}`, "/b": list("/c"), "/c": bad},
+		"a fan":     {"/m": `{"ThermalSubsystem":{ID:"/a"}}`, "/a": `{"Fans":{ID:"/b"}}`, "/b": list("/c"), "/c": bad},
+		"a DIMM":    {"/m": `{"Memory":{ID:"/a"}}`, "/a": list("/b"), "/b": bad},
+		"a drive":   {"/m": `{"Storage":{ID:"/a"}}`, "/a": list("/b"), "/b": `{"Drives":[{ID:"/absent"},{ID:"/c"}]}`, "/c": bad},
+		"a sensor":  {"/m": `{"Thermal":{ID:"/t"},"Sensors":{ID:"/a"}}`, "/t": `{"Fans":[{"Reading":900}]}`, "/a": list("/b"), "/b": bad},
+		"any log":   {"/m": `{"LogServices":{ID:"/a"}}`, "/a": list("/Log1"), "/Log1": `{"Entries":{ID:"/Log1/Entries"}}`, "/Log1/Entries": entry},
+		"a refusal": {"/m": `{"Processors":{ID:"/a"}}`, "/a": `{"Members":[{ID:"/denied"},{ID:"/b"}]}`, "/denied": "403", "/b": bad},
+	} {
+		for _, kind := range []string{"Chassis", "Systems"} {
+			pages["/redfish/v1/"], pages["/all"] = `{"`+kind+`":{ID:"/all"}}`, list("/m")
+			var log strings.Builder
+			poller := serve(t, pages)
+			poller.Logger = slog.New(slog.NewTextHandler(&log, nil))
+			snapshot, err := poller.Poll(t.Context())
+			require.NoError(t, err, name)
+			snapshot.Time = time.Date(2025, 3, 4, 12, 0, 0, 0, time.UTC)
+			require.Equal(t, health.Critical, health.Assess(health.Node{Snapshots: []health.Snapshot{snapshot}}, snapshot.Time, health.Options{}).Level, name)
+			require.Equal(t, name == "a refusal" || name == "a drive", strings.Contains(log.String(), "not judged"), name)
+		}
+	}
 }

@@ -78,13 +78,14 @@ func (f *flags) run(cmd *cobra.Command, args []string) error {
 			return cli.BadInput(fmt.Errorf("--at: %w", err))
 		}
 	}
-	found, err := f.gather(cmd.Context(), args, at)
+	found, err := f.gather(cmd, args, at)
 	if err != nil {
 		return err
 	}
 	if err := checkFleetSize(found.fleets, f.fleetSize); err != nil {
 		return cli.BadInput(err)
 	}
+	warnOfBits(cmd, found)
 	if f.check {
 		return check(cmd, found.fleets)
 	}

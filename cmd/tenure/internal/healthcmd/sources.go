@@ -3,27 +3,25 @@ package healthcmd
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
+
+	"github.com/tenure/tenure/cmd/tenure/internal/bmcurl"
 	"github.com/tenure/tenure/cmd/tenure/internal/cli"
 	"github.com/tenure/tenure/sched/health"
-	"github.com/tenure/tenure/sched/health/bmc"
 )
 
 // evidence is what all the sources said.
 type evidence struct {
 	nodes  map[string]*health.Node
 	fleets []health.Fleet
+	// needsSize is true if some log of outages does not give its fleet's size.
+	needsSize bool
 }
 
 func (e *evidence) node(name string) *health.Node {
@@ -33,28 +31,25 @@ func (e *evidence) node(name string) *health.Node {
 	return e.nodes[name]
 }
 
-type controller struct {
-	node   string
-	poller bmc.Poller
-}
-
-func (f *flags) gather(ctx context.Context, args []string, at time.Time) (*evidence, error) {
+func (f *flags) gather(cmd *cobra.Command, args []string, at time.Time) (*evidence, error) {
+	ctx := cmd.Context()
 	e := &evidence{nodes: map[string]*health.Node{}}
-	var controllers []controller
+	var controllers []bmcurl.Controller
 	for _, arg := range args {
 		name, source := splitSource(arg)
 		if !strings.Contains(source, "://") {
-			if err := e.addFile(name, source, f.fleetSize); err != nil {
+			if err := e.addFile(cmd, name, source, f.fleetSize); err != nil {
 				return nil, cli.BadInput(err)
 			}
 			continue
 		}
-		c, err := f.openController(name, source)
+		c, err := bmcurl.Open(name, source, f.ca, cli.Warnings(cmd))
 		if err != nil {
 			return nil, cli.BadInput(err)
 		}
 		controllers = append(controllers, c)
 	}
+	f.warnOfUnused(cmd, e, controllers)
 	for _, node := range e.nodes {
 		retime(node.Snapshots, at, f.every)
 	}
@@ -67,13 +62,13 @@ func (f *flags) gather(ctx context.Context, args []string, at time.Time) (*evide
 		}
 		for _, c := range controllers {
 			limited, cancel := context.WithTimeout(ctx, 5*time.Minute)
-			snapshot, err := c.poller.Poll(limited)
+			snapshot, err := c.Poll(limited)
 			cancel()
 			if err != nil {
-				return nil, fmt.Errorf("%s: %w", c.node, err)
+				return nil, fmt.Errorf("%s: %w", c.Name, err)
 			}
 			snapshot.Time = cmp.Or(at, snapshot.Time)
-			e.node(c.node).Snapshots = append(e.node(c.node).Snapshots, snapshot)
+			e.node(c.Name).Snapshots = append(e.node(c.Name).Snapshots, snapshot)
 		}
 	}
 	return e, nil
@@ -88,10 +83,16 @@ func splitSource(arg string) (name, source string) {
 	return name, source
 }
 
-func (e *evidence) addFile(name, path string, fleetSize int) error {
+func (e *evidence) addFile(cmd *cobra.Command, name, path string, fleetSize int) error {
 	records, err := health.ReadFile(path)
 	if err != nil {
 		return err
+	}
+	for _, warning := range records.Warnings {
+		cli.Warnf(cmd, "%s: %s", path, warning)
+	}
+	if name != "" && namesItsNodes(records) {
+		cli.Warnf(cmd, "%s= has no effect on %s, which names its nodes", name, path)
 	}
 	if snapshot := records.Snapshot; snapshot != nil {
 		info, err := os.Stat(path)
@@ -107,6 +108,7 @@ func (e *evidence) addFile(name, path string, fleetSize int) error {
 		node.States = append(node.States, changes...)
 	}
 	for _, fleet := range records.Fleets {
+		e.needsSize = e.needsSize || fleet.Size == 0
 		fleet.Size = cmp.Or(fleet.Size, fleetSize)
 		for i, outage := range fleet.Outages {
 			if outage.Node == "" && fleet.Name == "" {
@@ -136,45 +138,6 @@ func retime(snapshots []health.Snapshot, at time.Time, every time.Duration) {
 		}
 		snapshots[i].Time = cmp.Or(at, newest).Add(-before)
 	}
-}
-
-func (f *flags) openController(name, source string) (controller, error) {
-	u, err := url.Parse(source)
-	if err != nil { // its text may hold a password
-		return controller{}, errors.New("a controller's address must be ipmi://USER@HOST or https://USER@HOST")
-	}
-	if _, set := u.User.Password(); set {
-		return controller{}, errors.New("give the password in TENURE_BMC_PASSWORD, not in the address")
-	}
-	c := controller{node: cmp.Or(name, u.Host, "localhost")}
-	user, password := u.User.Username(), os.Getenv("TENURE_BMC_PASSWORD")
-	switch u.Scheme {
-	case "ipmi":
-		port, _ := strconv.Atoi(u.Port())
-		c.poller = bmc.IPMI{Host: u.Hostname(), Port: port, User: user, Password: password}
-	case "http", "https":
-		client, err := trusting(f.ca)
-		c.poller = bmc.Redfish{URL: u.Scheme + "://" + u.Host, User: user, Password: password, Client: client}
-		return c, err
-	default:
-		return c, fmt.Errorf("%s:// is not ipmi:// or https://", u.Scheme)
-	}
-	return c, nil
-}
-
-func trusting(caFile string) (*http.Client, error) {
-	if caFile == "" {
-		return http.DefaultClient, nil
-	}
-	pem, err := os.ReadFile(caFile)
-	if err != nil {
-		return nil, err
-	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("%s: no PEM certificate", caFile)
-	}
-	return &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}, nil
 }
 
 // assess rates each node at at or, if that is zero, at the latest time that its sources tell of.
