@@ -59,8 +59,14 @@ func analyse(ctx context.Context, r request, cache walkCache, avoided, taken []c
 		}
 		p.tasks[n].goal &= p.reach[n]
 	}
-	if err := p.sweep(ctx, p.narrowGoals); err != nil {
-		return nil, err
+	for narrowed := true; narrowed; {
+		err := p.sweep(ctx, p.narrowGoals)
+		if err == nil {
+			narrowed, err = p.narrowGroupGoals()
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
 	for _, c := range taken {
 		p.assumeTaken(c)
@@ -92,7 +98,8 @@ func (p *problem) begin() {
 		}
 		p.reach[n], p.serving[n] = lts.Only(p.start[n]), node.AllStates()
 		p.expendable[n] = p.disruptive || p.doomed(n)
-		if resettable[n] = node.Host >= 0 && (p.expendable[node.Host] || resettable[node.Host]); resettable[n] {
+		resettable[n] = node.Host >= 0 && (p.expendable[node.Host] || resettable[node.Host])
+		if resettable[n] {
 			t.resetFrom = node.AllStates() &^ lts.Only(node.Initial)
 		}
 		for _, l := range node.Needs {
@@ -102,6 +109,11 @@ func (p *problem) begin() {
 				t.faultFrom |= l.NeedStates
 			case l.Provider == node.Host:
 				t.resetFrom &^= l.NeedStates
+			}
+		}
+		for _, g := range node.Quorums {
+			if p.disruptive {
+				t.faultFrom |= g.NeedStates
 			}
 		}
 	}
@@ -148,6 +160,11 @@ func (p *problem) extendReach(n int) (bool, error) {
 	for _, l := range node.Needs {
 		if p.neverOffered(l) {
 			t.ops &^= l.NeedOps
+		}
+	}
+	for _, g := range node.Quorums {
+		if p.neverMet(g) {
+			t.ops &^= g.NeedOps
 		}
 	}
 	for _, l := range node.Users {

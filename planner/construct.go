@@ -48,17 +48,21 @@ func construct(ctx context.Context, p *problem) (*route, []choice) {
 	}
 	for range maxRounds {
 		hostResets := make([]bool, size)
-		for _, n := range p.sys.Order {
+		order, returning := c.returningFirst()
+		for _, n := range order {
 			host := p.sys.Nodes[n].Host
 			c.resetAhead[n] = host >= 0 && hostResets[host]
 			if p.wanted[n] {
-				c.serve(n)
+				c.serve(n, p.serving[n])
+			} else if states, ok := returning[n]; ok {
+				c.serve(n, states)
 			}
 			hostResets[n] = c.resetAhead[n] || p.expendable[n] && c.stepsToLast(n, lts.Only(p.sys.Nodes[n].Initial)) > 0
 		}
 		for _, n := range slices.Backward(p.sys.Order) {
 			c.finish(n)
 		}
+		c.vacateExclusions()
 		if p.reached(c.st) {
 			return &c.route, c.choices
 		}
@@ -72,7 +76,7 @@ func (p *problem) reached(st lts.State) bool {
 			return false
 		}
 	}
-	return true
+	return p.sys.Exceeded(st) == nil
 }
 
 // walk returns the table for what node n has still to do by its own operations,
@@ -104,7 +108,8 @@ func (c *constructor) stepsToLast(n int, states lts.Set) int {
 	state, last := c.st[n], 0
 	for steps := 1; w.remaining(state, p) != 0 && w.remaining(state, p) != unreachable; steps++ {
 		state = w.machine.Ops[w.next[w.index(state, p)]].To
-		if p = w.arrive(p, state); states.Has(state) {
+		p = w.arrive(p, state)
+		if states.Has(state) {
 			last = steps
 		}
 	}
@@ -112,8 +117,8 @@ func (c *constructor) stepsToLast(n int, states lts.Set) int {
 }
 
 // serve and finish leave a node that is stuck where it is, so that the other nodes' choices still come to light.
-func (c *constructor) serve(n int) {
-	for c.stepsToLast(n, c.serving[n]) > 0 && c.advance(n, 0) {
+func (c *constructor) serve(n int, states lts.Set) {
+	for c.stepsToLast(n, states) > 0 && c.advance(n, 0) {
 	}
 }
 
@@ -147,7 +152,8 @@ func (c *constructor) drive(n int, states lts.Set) bool {
 // advance runs n's next operation, or moves the neighbours that are in its way. It reports false when stuck.
 func (c *constructor) advance(n int, via lts.Set) bool {
 	w, p := c.walk(n, via)
-	if c.effort--; c.effort%1024 == 0 && c.ctx.Err() != nil {
+	c.effort--
+	if c.effort%1024 == 0 && c.ctx.Err() != nil {
 		c.effort = -1
 	}
 	if w.remaining(c.st[n], p) == unreachable || c.nesting[n] == maxNesting || c.effort < 0 {
@@ -161,16 +167,23 @@ func (c *constructor) advance(n int, via lts.Set) bool {
 	if c.sys.Missing(c.st, n, i) != nil {
 		for _, l := range c.sys.Nodes[n].Needs {
 			if l.NeedOps.Has(i) && !l.Offered.Has(c.st[l.Provider]) {
-				if c.note(n, l.NeedOps); !c.drive(l.Provider, l.Offered) {
+				c.note(n, l.NeedOps)
+				if !c.drive(l.Provider, l.Offered) {
 					return false
 				}
 			}
 		}
 		return true
 	}
+	if g := c.sys.MissingQuorum(c.st, n, i); g != nil {
+		c.note(n, g.NeedOps)
+		return c.enlist(g, g.Bound-g.Count(c.st), unreachable)
+	}
 	c.changes = c.sys.Effects(c.changes[:0], c.st, n, op.To)
-	if c.harmful(c.st, c.changes) {
-		return c.clearDependents(slices.Clone(c.changes))
+	if c.harmful(c.st, c.changes) || c.sys.Excluded(c.st, n, i) != nil {
+		effects, before := slices.Clone(c.changes), len(c.steps)
+		// Once a neighbour has moved, the effects may be others.
+		return c.clearDependents(effects) && (len(c.steps) > before || c.makeRoom(effects, i))
 	}
 	for _, change := range c.changes {
 		c.st[change.Node] = change.To
@@ -183,7 +196,7 @@ func (c *constructor) advance(n int, via lts.Set) bool {
 
 // harmful reports whether the effects of an operation have no place in a graceful plan.
 func (p *problem) harmful(st lts.State, effects []lts.Change) bool {
-	return len(effects) > 1 && !p.expendable[effects[0].Node] || p.sys.Broken(st, effects) != nil
+	return len(effects) > 1 && !p.expendable[effects[0].Node] || p.sys.Breaks(st, effects)
 }
 
 // clearDependents has the nodes that the effects would harm let go.

@@ -21,23 +21,37 @@ func TestAgainstExhaustiveSearch(t *testing.T) {
 		problems = 40
 	}
 	for i, family := range []struct {
-		name               string
-		protocol           func(*rand.Rand) *protocol.Protocol
-		cyclic, disruptive bool
+		name                string
+		protocol            func(*rand.Rand) *protocol.Protocol
+		cyclic, disruptive  bool
+		quorums, exclusions bool
 	}{
-		{"default", defaultProtocol, false, false},
-		{"default with cycles", defaultProtocol, true, false},
-		{"tosker", toskerProtocol, false, false},
-		{"wild", wildProtocol, false, false},
-		{"mixed", mixedProtocol, false, false},
-		{"default disruptive", defaultProtocol, false, true},
-		{"mixed disruptive", mixedProtocol, false, true},
+		{name: "default", protocol: defaultProtocol},
+		{name: "default with cycles", protocol: defaultProtocol, cyclic: true},
+		{name: "tosker", protocol: toskerProtocol},
+		{name: "wild", protocol: wildProtocol},
+		{name: "mixed", protocol: mixedProtocol},
+		{name: "default disruptive", protocol: defaultProtocol, disruptive: true},
+		{name: "mixed disruptive", protocol: mixedProtocol, disruptive: true},
+		{name: "default quorums with cycles", protocol: defaultProtocol, cyclic: true, quorums: true},
+		{name: "mixed quorums", protocol: mixedProtocol, quorums: true},
+		{name: "mixed exclusions", protocol: mixedProtocol, exclusions: true},
+		{name: "mixed quorums and exclusions", protocol: mixedProtocol, quorums: true, exclusions: true},
+		{name: "mixed disruptive quorums and exclusions", protocol: mixedProtocol, disruptive: true, quorums: true, exclusions: true},
 	} {
 		t.Run(family.name, func(t *testing.T) {
+			t.Parallel()
 			var reachable, withoutSearch int
 			for seed := range problems {
 				rng := rand.New(rand.NewPCG(uint64(i), uint64(seed)))
-				c := randomCase(rng, randomNodes(rng, 1+seed%maxNodes, family.protocol, family.cyclic), family.disruptive)
+				nodes := randomNodes(rng, 1+seed%maxNodes, family.protocol, family.cyclic)
+				if family.quorums {
+					addQuorums(rng, nodes, family.cyclic)
+				}
+				if family.exclusions {
+					addExclusions(rng, nodes)
+				}
+				c := randomCase(rng, nodes, family.disruptive)
 				c.label = fmt.Sprint("seed ", seed)
 				if c.check(t, rng) {
 					reachable++
@@ -130,6 +144,6 @@ func (c *problem) runInAnyOrder(t *testing.T, rng *rand.Rand, plan *planner.Plan
 		i := pick(rng, ready)
 		done[i], w, cost = true, chosen[i].next, cost+chosen[i].cost
 	}
-	require.True(t, c.oracle.meets(w, c.target), c.label)
+	require.Subset(t, c.oracle.config(w), c.target, c.label)
 	require.Equal(t, plan.Cost, cost, c.label)
 }

@@ -24,7 +24,13 @@ func (p *problem) whyNot(n int) error {
 			return fmt.Errorf("%w: %s: %w: %s", ErrUnreachable, subject, ErrCycle, strings.Join(shortened(path[at:]), " -> "))
 		}
 		seen[n] = len(path) - 1
-		op, l := p.obstacle(n, goal)
+		op, l, quorum := p.obstacle(n, goal)
+		if quorum != nil {
+			reasons = append(reasons, fmt.Sprintf("%s of %q needs %s", node.Ops[op].Name, node.Name, quorum))
+			unable := quorum.Members[slices.IndexFunc(quorum.Members, func(m lts.Member) bool { return p.reach[m.Node]&m.States == 0 })]
+			n, goal = unable.Node, unable.States
+			continue
+		}
 		if l == nil {
 			reasons = append(reasons, p.deadEnd(n, goal))
 			return fmt.Errorf("%w: %s: %s", ErrUnreachable, subject, strings.Join(shortened(reasons), "; "))
@@ -40,8 +46,8 @@ func (p *problem) whyNot(n int) error {
 	}
 }
 
-// obstacle returns an operation that would take n towards goal, and the link that forbids it.
-func (p *problem) obstacle(n int, goal lts.Set) (uint8, *lts.Link) {
+// obstacle returns an operation that would take n towards goal, and the link or the quorum that forbids it.
+func (p *problem) obstacle(n int, goal lts.Set) (uint8, *lts.Link, *lts.Group) {
 	node := &p.sys.Nodes[n]
 	unhindered := p.tasks[n].moves
 	unhindered.ops = node.AllOps()
@@ -52,16 +58,21 @@ func (p *problem) obstacle(n int, goal lts.Set) (uint8, *lts.Link) {
 		}
 		for _, l := range node.Needs {
 			if l.NeedOps.Has(i) && p.neverOffered(l) {
-				return i, l
+				return i, l, nil
+			}
+		}
+		for _, g := range node.Quorums {
+			if g.NeedOps.Has(i) && p.neverMet(g) {
+				return i, nil, g
 			}
 		}
 		for _, l := range node.Users {
 			if l.Withdraws(op.From, op.To) && p.neverReleased(l) {
-				return i, l
+				return i, l, nil
 			}
 		}
 	}
-	return 0, nil
+	return 0, nil, nil
 }
 
 func (p *problem) deadEnd(n int, goal lts.Set) string {

@@ -1,6 +1,7 @@
 package planner_test
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -108,6 +109,47 @@ func randomNodes(rng *rand.Rand, size int, newProtocol func(*rand.Rand) *protoco
 		}
 	}
 	return nodes
+}
+
+// addQuorums gives about half of the nodes a quorum, of earlier nodes unless it is cyclic.
+func addQuorums(rng *rand.Rand, nodes []protocol.Node, cyclic bool) {
+	for n := range nodes {
+		providers := rng.Perm(n)
+		if cyclic {
+			providers = rng.Perm(len(nodes))
+		}
+		if len(providers) < 2 || rng.IntN(2) == 0 {
+			continue
+		}
+		providers = providers[:2+rng.IntN(len(providers)-1)]
+		// Most plain requirements would decide the matter before the quorum does.
+		nodes[n].Requirements = slices.DeleteFunc(nodes[n].Requirements, func(protocol.Requirement) bool { return rng.IntN(3) > 0 })
+		r := protocol.Requirement{Name: pick(rng, requirementNames[1:]), AtLeast: 1 + rng.IntN(len(providers)-1), NoCascade: rng.IntN(8) == 0}
+		if rng.IntN(10) == 0 {
+			r.AtLeast = len(providers)
+		}
+		for _, m := range providers {
+			r.Node, r.Capability = fmt.Sprint("n", m), pick(rng, []string{"", "endpoint", "feature"})
+			nodes[n].Requirements = append(nodes[n].Requirements, r)
+		}
+	}
+}
+
+// addExclusions adds one or two exclusions, over any of the nodes' states.
+func addExclusions(rng *rand.Rand, nodes []protocol.Node) {
+	for i := range 1 + rng.IntN(2) {
+		atMost := rng.IntN(3)
+		for n, node := range nodes {
+			states := []string{protocol.Crashed}
+			for _, s := range cmp.Or(node.Protocol, protocol.Default()).States {
+				states = append(states, s.Name)
+			}
+			if rng.IntN(3) > 0 {
+				e := protocol.Exclusion{Name: fmt.Sprint("e", i), States: append(some(rng, states, 0.1), pick(rng, states)), AtMost: atMost}
+				nodes[n].Exclusions = append(nodes[n].Exclusions, e)
+			}
+		}
+	}
 }
 
 // randomWorld puts each node in its first working state with the given chance, and in any state otherwise.

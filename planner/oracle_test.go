@@ -44,7 +44,21 @@ func (o *oracle) state(n int, name string) protocol.State {
 	return protocol.State{Name: name}
 }
 
-func (o *oracle) satisfied(w *world, r protocol.Requirement) bool {
+// satisfied reports whether a requirement of node n is met, alone or with the rest of its quorum.
+func (o *oracle) satisfied(w *world, n int, r protocol.Requirement) bool {
+	if r.AtLeast == 0 {
+		return o.offered(w, r)
+	}
+	serving := 0
+	for _, other := range o.nodes[n].Requirements {
+		if other.Name == r.Name && other.AtLeast > 0 && o.offered(w, other) {
+			serving++
+		}
+	}
+	return serving >= r.AtLeast
+}
+
+func (o *oracle) offered(w *world, r protocol.Requirement) bool {
 	provider := o.index[r.Node]
 	offers := o.state(provider, w[provider]).Offers
 	return r.Capability == "" && len(offers) > 0 || lists(offers, r.Capability)
@@ -61,8 +75,50 @@ func (o *oracle) needs(n int, state string) []protocol.Requirement {
 	})
 }
 
-func (o *oracle) allSatisfied(w *world, requirements []protocol.Requirement) bool {
-	return !slices.ContainsFunc(requirements, func(r protocol.Requirement) bool { return !o.satisfied(w, r) })
+func (o *oracle) allSatisfied(w *world, n int, requirements []protocol.Requirement) bool {
+	return !slices.ContainsFunc(requirements, func(r protocol.Requirement) bool { return !o.satisfied(w, n, r) })
+}
+
+// weight counts requirements, and a quorum as the number that it needs.
+func weight(requirements []protocol.Requirement) (total int) {
+	quorums := map[string]int{}
+	for _, r := range requirements {
+		if r.AtLeast == 0 {
+			total++
+		} else {
+			total += r.AtLeast - quorums[r.Name]
+			quorums[r.Name] = r.AtLeast
+		}
+	}
+	return total
+}
+
+// excess returns, for each exclusion that is exceeded, by how many nodes.
+func (o *oracle) excess(w world) map[string]int {
+	var counts, excess map[string]int
+	for n, node := range o.nodes {
+		for _, e := range node.Exclusions {
+			if counts == nil {
+				counts, excess = map[string]int{}, map[string]int{}
+			}
+			if slices.Contains(e.States, w[n]) {
+				counts[e.Name]++
+			}
+			if over := counts[e.Name] - max(e.AtMost, 1); over > 0 {
+				excess[e.Name] = over
+			}
+		}
+	}
+	return excess
+}
+
+func (o *oracle) excluded(before, after world) bool {
+	for name, over := range o.excess(after) {
+		if over > o.excess(before)[name] {
+			return true
+		}
+	}
+	return false
 }
 
 func (o *oracle) hostGone(w *world, n int) bool {
@@ -89,13 +145,13 @@ func (o *oracle) settle(w world) world {
 			w[n] = node.Protocol.Initial
 			return o.settle(w)
 		}
-		if o.allSatisfied(&w, o.needs(n, w[n])) {
+		if o.allSatisfied(&w, n, o.needs(n, w[n])) {
 			continue
 		}
 		handler, kept := protocol.Crashed, -1
 		for _, f := range node.Protocol.Faults {
-			if left := o.needs(n, f.To); f.From == w[n] && o.allSatisfied(&w, left) && len(left) > kept {
-				handler, kept = f.To, len(left)
+			if left := o.needs(n, f.To); f.From == w[n] && o.allSatisfied(&w, n, left) && weight(left) > kept {
+				handler, kept = f.To, weight(left)
 			}
 		}
 		w[n] = handler
@@ -122,7 +178,7 @@ func (o *oracle) transitions(w world) []transition {
 		}
 		for _, op := range operations {
 			if op.From != w[n] || o.hostGone(&w, n) || slices.ContainsFunc(node.Requirements, func(r protocol.Requirement) bool {
-				return (lists(op.Requires, r.Name) || lists(o.state(n, op.To).Requires, r.Name)) && !o.satisfied(&w, r)
+				return (lists(op.Requires, r.Name) || lists(o.state(n, op.To).Requires, r.Name)) && !o.satisfied(&w, n, r)
 			}) {
 				continue
 			}
@@ -131,9 +187,11 @@ func (o *oracle) transitions(w world) []transition {
 			cleared := o.resetGuests(moved)
 			t := transition{node: n, operation: op.Name, cost: int64(max(op.Cost, 1)), next: o.settle(cleared), clears: cleared != moved}
 			for m := range o.nodes {
-				t.breaks = t.breaks || !o.allSatisfied(&cleared, o.needs(m, w[m]))
+				t.breaks = t.breaks || !o.allSatisfied(&cleared, m, o.needs(m, w[m]))
 			}
-			all = append(all, t)
+			if !o.excluded(w, t.next) {
+				all = append(all, t)
+			}
 		}
 	}
 	return all
@@ -169,7 +227,7 @@ func (o *oracle) meets(w world, target config) bool {
 			return false
 		}
 	}
-	return true
+	return len(o.excess(w)) == 0
 }
 
 // cheapest is Dijkstra's algorithm over the whole transition system.

@@ -136,12 +136,7 @@ func reaches(sys *lts.System, start, end lts.State, sequence []protocol.Action) 
 	if err != nil {
 		return err
 	}
-	for n, node := range sys.Nodes {
-		if end[n] != lts.Unnamed && st[n] != end[n] {
-			return fmt.Errorf("it leaves %q %s, not %s", node.Name, node.States[st[n]], node.States[end[n]])
-		}
-	}
-	return nil
+	return sys.Meets(st, end)
 }
 
 func replay(sys *lts.System, start lts.State, sequence []protocol.Action) ([]step, lts.State, error) {

@@ -5,7 +5,8 @@
 // each operation starts once its predecessors have finished. Unless
 // [Options.Disruptive] is set, plans are graceful:
 //
-//   - No operation withdraws a capability that a node is using: dependents step down first.
+//   - No operation withdraws a capability that a node is using, or leaves too few
+//     for a quorum in use: other providers step in, or dependents step down, first.
 //   - A host is taken to its initial state with guests on it only if it is lost (it
 //     cannot work again any other way) or its target leaves no other way.
 //
@@ -73,7 +74,7 @@ func (s standard) Plan(ctx context.Context, t *protocol.Topology, current, targe
 	if err != nil {
 		return nil, err
 	}
-	o := &outcome{bound: p.bound, budget: s.opts.Budget / max(len(start), 1)}
+	o := &outcome{bound: min(p.bound+p.groupSurcharge(), unreachable), budget: s.opts.Budget / max(len(start), 1)}
 	if !p.disruptive {
 		o.tighten(ctx, p, o.refine(ctx, p))
 	} else if graceful, err := analyse(ctx, request{sys, start, end, false}, p.cache, nil, nil); err == nil {
@@ -89,10 +90,12 @@ func (s standard) Plan(ctx context.Context, t *protocol.Topology, current, targe
 
 // endpoints returns the settled current state, and the target with lts.Unnamed for free nodes.
 func endpoints(sys *lts.System, current, target protocol.Configuration) (start, end lts.State, err error) {
-	if start, err = sys.Settled(current); err != nil {
+	start, err = sys.Settled(current)
+	if err != nil {
 		return nil, nil, fmt.Errorf("current: %w", err)
 	}
-	if end, err = sys.Parse(target); err != nil {
+	end, err = sys.Parse(target)
+	if err != nil {
 		return nil, nil, fmt.Errorf("target: %w", err)
 	}
 	return start, end, nil

@@ -216,7 +216,12 @@ func TestValidateRejects(t *testing.T) {
 func TestOrderKeepsWhatRandomSequencesDo(t *testing.T) {
 	for seed := range uint64(2 * *cases) {
 		rng := rand.New(rand.NewPCG(seed, 1))
-		c := randomCase(rng, randomNodes(rng, 2+int(seed%6), mixedProtocol, false), true)
+		nodes := randomNodes(rng, 2+int(seed%6), mixedProtocol, false)
+		if rng.IntN(2) == 0 {
+			addQuorums(rng, nodes, false)
+			addExclusions(rng, nodes)
+		}
+		c := randomCase(rng, nodes, true)
 		var sequence []protocol.Action
 		w := c.start
 		for range 12 {

@@ -43,8 +43,10 @@ func (o *outcome) refine(ctx context.Context, p *problem) (all []choice) {
 		return further
 	}
 	var fresh []choice
-	for o.best, fresh = construct(ctx, p); len(fresh) > 0; fresh = try(all) {
+	o.best, fresh = construct(ctx, p)
+	for len(fresh) > 0 {
 		all = slices.Concat(all, fresh)
+		fresh = try(all)
 	}
 	for _, c := range all {
 		if o.proven() || o.budget < trialCost {
@@ -74,6 +76,7 @@ func (o *outcome) tighten(ctx context.Context, p *problem, choices []choice) {
 		}
 		return sum, payers
 	}
+	bound := p.bound
 	for _, c := range choices {
 		avoiding, okAvoiding := o.trial(ctx, p, []choice{c}, nil)
 		taking, okTaking := o.trial(ctx, p, nil, []choice{c})
@@ -83,7 +86,8 @@ func (o *outcome) tighten(ctx context.Context, p *problem, choices []choice) {
 		ifAvoided, payAvoiding := surcharge(avoiding)
 		ifTaken, payTaking := surcharge(taking)
 		if least := min(ifAvoided, ifTaken); least > 0 {
-			o.bound = min(o.bound+least, unreachable)
+			bound = min(bound+least, unreachable)
+			o.bound = max(o.bound, bound)
 			for _, n := range slices.Concat(payAvoiding, payTaking) {
 				charged[n] = true
 			}

@@ -8,7 +8,8 @@ import (
 )
 
 // schedule turns a valid sequence into a plan. Two actions keep their order only
-// if they change the same node, or one changes a link's supply and the other uses the link.
+// if they change the same node, or one changes a link's supply and the other uses the link,
+// or one takes a place in a group that the other frees.
 func schedule(sys *lts.System, start lts.State, steps []step) *Plan {
 	steps, cleanups := cleanUpFirst(sys, start, steps)
 	g := grapher{
@@ -19,6 +20,7 @@ func schedule(sys *lts.System, start lts.State, steps []step) *Plan {
 		lastOffer: filled(len(sys.Links), none),
 		listedBy:  filled(len(steps), none),
 		after:     make([]int, 0, len(sys.Links)+len(steps)),
+		slack:     newSlack(sys, start),
 	}
 	plan := &Plan{Actions: make([]Action, len(steps))}
 	st := slices.Clone(start)
@@ -48,6 +50,8 @@ func schedule(sys *lts.System, start lts.State, steps []step) *Plan {
 				resets = append(resets, changed.Name)
 			}
 		}
+		g.takePlaces(s, changes)
+		g.freePlaces(s, changes)
 		if i < cleanups {
 			g.cleanup[s.node] = i
 		}
@@ -75,7 +79,8 @@ type grapher struct {
 	lastUse, lastOffer []int // by link
 	listedBy           []int // by action: the last one to wait for it
 	current            int
-	after              []int // every action's predecessors, end to end
+	after              []int       // every action's predecessors, end to end
+	slack              []semaphore // by group
 }
 
 func (g *grapher) waitFor(action int) {
@@ -162,6 +167,9 @@ func isCleanup(sys *lts.System, s step) bool {
 		return l.Kind != lts.Containment && (l.NeedOps.Has(s.op) || l.NeedStates.Has(op.From))
 	}
 	affects := func(l *lts.Link) bool { return l.Offered.Has(op.From) != l.Offered.Has(op.To) }
+	needsQuorum := func(g *lts.Group) bool { return g.NeedOps.Has(s.op) || g.NeedStates.Has(op.From) }
+	joins := func(m lts.Member) bool { return m.Shift(op.From, op.To) > 0 }
 	return (op.From == node.Crashed || slices.ContainsFunc(node.Handlers, isHandler)) &&
-		!slices.ContainsFunc(node.Needs, needs) && !slices.ContainsFunc(node.Users, affects)
+		!slices.ContainsFunc(node.Needs, needs) && !slices.ContainsFunc(node.Users, affects) &&
+		!slices.ContainsFunc(node.Quorums, needsQuorum) && !slices.ContainsFunc(node.Memberships, joins)
 }

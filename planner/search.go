@@ -95,11 +95,12 @@ func (s *astar) expand(parent int32, data lts.State) bool {
 	for n := range s.tasks {
 		for i := range s.tasks[n].ops.Members() {
 			op := &s.sys.Nodes[n].Ops[i]
-			if op.From != st[n] || op.To == op.From || s.sys.Missing(st, n, i) != nil {
+			if op.From != st[n] || op.To == op.From || !s.sys.Supplied(st, n, i) || s.sys.Excluded(st, n, i) != nil {
 				continue
 			}
 			if !s.disruptive {
-				if changes = s.sys.Effects(changes[:0], st, n, op.To); s.harmful(st, changes) {
+				changes = s.sys.Effects(changes[:0], st, n, op.To)
+				if s.harmful(st, changes) {
 					continue
 				}
 			}
@@ -107,7 +108,8 @@ func (s *astar) expand(parent int32, data lts.State) bool {
 				return false
 			}
 			var settled bool
-			if changes, settled = s.sys.Fire(changes[:0], st, n, i); settled {
+			changes, settled = s.sys.Fire(changes[:0], st, n, i)
+			if settled {
 				s.found.budget-- // it went over every node
 			}
 			next := vertex{cost: v.cost + op.Cost, estimate: v.estimate, parent: parent, node: int32(n), op: i}

@@ -49,6 +49,12 @@ func (n *NodeBuilder) HostedOn(host string) *NodeBuilder {
 	return n.Requires(Requirement{Name: "host", Node: host, Host: true})
 }
 
+// Excludes adds an exclusion.
+func (n *NodeBuilder) Excludes(e Exclusion) *NodeBuilder {
+	n.node.Exclusions = append(n.node.Exclusions, e)
+	return n
+}
+
 // Requires adds any requirement.
 func (n *NodeBuilder) Requires(r Requirement) *NodeBuilder {
 	n.node.Requirements = append(n.node.Requirements, r)

@@ -13,6 +13,8 @@
 //     requirements and keeps most of the others. With no such target the node is
 //     [Crashed], and only a reset leaves that state.
 //   - A node whose host is in its initial state is reset to its own initial state.
+//   - A quorum, made with [Requirement.AtLeast], is satisfied by any k of its providers.
+//   - No operation takes the number of nodes that count towards an [Exclusion] above its limit.
 //
 // Package planner finds paths through this system. Packages tosca and compose
 // read topologies from files.

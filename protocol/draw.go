@@ -45,11 +45,18 @@ func (t *Topology) drawing() drawing {
 	index := make(map[string]int, len(t.nodes))
 	for i, node := range t.nodes {
 		index[node.Name] = i
-		d.boxes = append(d.boxes, node.Name)
+		label := node.Name
+		for _, e := range node.Exclusions {
+			label += fmt.Sprintf("\n%s: at most %d %s", e.Name, cmp.Or(e.AtMost, 1), strings.Join(e.States, " or "))
+		}
+		d.boxes = append(d.boxes, label)
 	}
 	for i, node := range t.nodes {
 		for _, r := range node.Requirements {
 			a := arrow{i, index[r.Node], r.Name, plain}
+			if r.AtLeast > 0 {
+				a.label = strings.TrimSpace(fmt.Sprintf("%s (any %d)", r.Name, r.AtLeast))
+			}
 			if r.Host {
 				a.style = bold
 			} else if r.NoCascade {

@@ -1,6 +1,10 @@
 package protocol
 
-import "github.com/tenure/tenure/internal/lts"
+import (
+	"slices"
+
+	"github.com/tenure/tenure/internal/lts"
+)
 
 // Configuration maps nodes to their states. The key [All] covers the nodes not
 // named; without it they are in their initial state or, in a target, free to end in any.
@@ -29,11 +33,9 @@ func (t *Topology) Unstable(c Configuration) ([]string, error) {
 	}
 	var unstable []string
 	for _, node := range sys.Nodes {
-		for _, l := range node.Needs {
-			if l.Lost(st) {
-				unstable = append(unstable, node.Name)
-				break
-			}
+		if slices.ContainsFunc(node.Needs, func(l *lts.Link) bool { return l.Lost(st) }) ||
+			slices.ContainsFunc(node.Quorums, func(g *lts.Group) bool { return g.Lost(st) }) {
+			unstable = append(unstable, node.Name)
 		}
 	}
 	return unstable, nil
@@ -59,7 +61,7 @@ func (t *Topology) Enabled(c Configuration) ([]Action, error) {
 	var enabled []Action
 	for n, node := range sys.Nodes {
 		for i, op := range node.Ops {
-			if op.From == st[n] && sys.Missing(st, n, uint8(i)) == nil {
+			if op.From == st[n] && sys.Supplied(st, n, uint8(i)) && sys.Excluded(st, n, uint8(i)) == nil {
 				enabled = append(enabled, Action{node.Name, op.Interface, op.Name})
 			}
 		}

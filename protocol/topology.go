@@ -15,6 +15,7 @@ type Node struct {
 	// Protocol is nil for [Default].
 	Protocol     *Protocol
 	Requirements []Requirement
+	Exclusions   []Exclusion
 }
 
 // Requirement is a node's dependency on another.
@@ -30,6 +31,10 @@ type Requirement struct {
 	Host bool
 	// NoCascade says that operations wait for the provider as usual, but that losing it later is no fault.
 	NoCascade bool
+	// AtLeast, if positive, makes a quorum of the node's requirements that have this
+	// Name and set it: they are satisfied together while that many of them are. They
+	// name different providers, none as a host, and agree on AtLeast and NoCascade.
+	AtLeast int
 }
 
 // Topology is a valid application: nodes, their protocols and their
@@ -48,6 +53,7 @@ func NewTopology(nodes ...Node) (*Topology, error) {
 	nodes = slices.Clone(nodes)
 	for i := range nodes {
 		nodes[i].Requirements = slices.Clone(nodes[i].Requirements)
+		nodes[i].Exclusions = cloneExclusions(nodes[i].Exclusions)
 	}
 	sys, err := compose(nodes)
 	if err != nil {
@@ -85,10 +91,20 @@ func compose(nodes []Node) (*lts.System, error) {
 		links += len(node.Requirements) + 1
 	}
 	sys.Links, sys.Capabilities = make([]lts.Link, 0, links), make([]string, 0, links)
+	exclusions := map[string]*lts.Group{}
 	for n, node := range nodes {
+		first := len(sys.Links)
 		for _, r := range node.Requirements {
 			if err := bind(sys, machines, n, r); err != nil {
 				return nil, fmt.Errorf("node %q: requirement on %q: %w", node.Name, r.Node, err)
+			}
+		}
+		if err := formQuorums(sys, node.Requirements, sys.Links[first:]); err != nil {
+			return nil, fmt.Errorf("node %q: %w", node.Name, err)
+		}
+		for _, e := range node.Exclusions {
+			if err := joinExclusion(sys, exclusions, n, e); err != nil {
+				return nil, fmt.Errorf("node %q: exclusion %q: %w", node.Name, e.Name, err)
 			}
 		}
 	}
@@ -108,6 +124,8 @@ func bind(sys *lts.System, machines []*compiled, n int, r Requirement) error {
 		return errors.New("there is no such node")
 	case r.Host && r.NoCascade:
 		return errors.New("a host cannot opt out of cascading")
+	case r.Host && r.AtLeast != 0:
+		return errors.New("a host cannot be one of a quorum")
 	case r.Host && node.Host >= 0 && node.Host != p:
 		return fmt.Errorf("the node is already hosted on %q", sys.Nodes[node.Host].Name)
 	}
@@ -137,7 +155,7 @@ func bind(sys *lts.System, machines []*compiled, n int, r Requirement) error {
 	return nil
 }
 
-// Nodes returns the nodes in the order given. The caller must not change their requirements or protocols.
+// Nodes returns the nodes in the order given. The caller must not change their requirements, exclusions or protocols.
 func (t *Topology) Nodes() []Node { return slices.Clone(t.nodes) }
 
 // Node returns the named node, on the same terms as [Topology.Nodes].

@@ -84,6 +84,19 @@ func (s *System) Names(st State) map[string]string {
 	return config
 }
 
+// Meets returns an error unless st is the target, as Parse gives it, and within the limits of the exclusions.
+func (s *System) Meets(st, target State) error {
+	for n := range s.Nodes {
+		if node := &s.Nodes[n]; target[n] != Unnamed && st[n] != target[n] {
+			return fmt.Errorf("it leaves %q %s, not %s", node.Name, node.States[st[n]], node.States[target[n]])
+		}
+	}
+	if g := s.Exceeded(st); g != nil {
+		return fmt.Errorf("it leaves %d nodes in the states of %s", g.Count(st), g)
+	}
+	return nil
+}
+
 // Enabled finds an operation that can run in st. An empty iface matches any, if that leaves one operation.
 func (s *System) Enabled(st State, nodeName, iface, operation string) (n int, op uint8, err error) {
 	n, known := s.ByName[nodeName]
@@ -104,12 +117,33 @@ func (s *System) Enabled(st State, nodeName, iface, operation string) (n int, op
 	case matches > 1:
 		err = fmt.Errorf("%w action: %q has %q in several interfaces; name one", ErrInvalid, nodeName, operation)
 	default:
-		if l := s.Missing(st, n, op); l != nil {
-			provider := &s.Nodes[l.Provider]
-			err = fmt.Errorf("%w: %s of %q needs %s, which is %s", ErrNotEnabled, operation, nodeName, s.Describe(l), provider.States[st[l.Provider]])
+		if reason := s.hindrance(st, n, op); reason != "" {
+			err = fmt.Errorf("%w: %s of %q %s", ErrNotEnabled, operation, nodeName, reason)
 		}
 	}
 	return n, op, err
+}
+
+// hindrance says why the other nodes keep operation op of node n from running, or nothing.
+func (s *System) hindrance(st State, n int, op uint8) string {
+	if l := s.Missing(st, n, op); l != nil {
+		return fmt.Sprintf("needs %s, which is %s", s.Describe(l), s.Nodes[l.Provider].States[st[l.Provider]])
+	}
+	if g := s.MissingQuorum(st, n, op); g != nil {
+		return fmt.Sprintf("needs %s, and has %d", g, g.Count(st))
+	}
+	if g := s.Excluded(st, n, op); g != nil {
+		return fmt.Sprintf("would exceed %s", g)
+	}
+	return ""
+}
+
+// String names the group and its bound.
+func (g *Group) String() string {
+	if g.Exclusive {
+		return fmt.Sprintf("exclusion %q (at most %d)", g.Name, g.Bound)
+	}
+	return fmt.Sprintf("%d of the %d providers of %q", g.Bound, len(g.Members), g.Name)
 }
 
 // Describe names what a link's dependent needs.

@@ -16,6 +16,11 @@ func (s *System) Missing(st State, n int, op uint8) *Link {
 	return nil
 }
 
+// Supplied reports whether operation op of node n has all the links and quorums that it needs.
+func (s *System) Supplied(st State, n int, op uint8) bool {
+	return s.Missing(st, n, op) == nil && s.MissingQuorum(st, n, op) == nil
+}
+
 // Effects appends to changes what moving node n to state to changes at once:
 // n itself, then the guests that it resets.
 func (s *System) Effects(changes []Change, st State, n int, to uint8) []Change {
@@ -31,19 +36,19 @@ func (s *System) Effects(changes []Change, st State, n int, to uint8) []Change {
 	return changes
 }
 
-// Broken returns a link that is in use in st and that the changes withdraw, or nil.
-func (s *System) Broken(st State, changes []Change) *Link {
+// Breaks reports whether the changes withdraw a link or a quorum that is in use in st.
+func (s *System) Breaks(st State, changes []Change) bool {
 	for _, c := range changes {
 		if !s.Nodes[c.Node].Working.Has(c.From) {
 			continue
 		}
 		for _, l := range s.Nodes[c.Node].Users {
 			if l.Kind == Cascading && l.Withdraws(c.From, c.To) && l.NeedStates.Has(st[l.Dependent]) {
-				return l
+				return true
 			}
 		}
 	}
-	return nil
+	return len(s.Groups) > 0 && s.violated(st, changes, false) != nil
 }
 
 // Fire runs an enabled operation in the settled state st and settles it again.
@@ -51,7 +56,7 @@ func (s *System) Broken(st State, changes []Change) *Link {
 func (s *System) Fire(changes []Change, st State, n int, op uint8) (_ []Change, disruptive bool) {
 	first := len(changes)
 	changes = s.Effects(changes, st, n, s.Nodes[n].Ops[op].To)
-	disruptive = s.Broken(st, changes[first:]) != nil
+	disruptive = s.Breaks(st, changes[first:])
 	for _, c := range changes[first:] {
 		st[c.Node] = c.To
 	}
@@ -94,6 +99,11 @@ func (s *System) react(st State, n int) uint8 {
 			faulty |= l.NeedStates
 		}
 	}
+	for _, g := range node.Quorums {
+		if g.Lost(st) {
+			faulty |= g.NeedStates
+		}
+	}
 	if faulty == 0 {
 		return st[n]
 	}
@@ -103,6 +113,11 @@ func (s *System) react(st State, n int) uint8 {
 		for _, l := range node.Needs {
 			if l.Kind == Cascading && l.NeedStates.Has(handler) {
 				kept++
+			}
+		}
+		for _, g := range node.Quorums {
+			if g.NeedStates.Has(handler) {
+				kept += g.Bound
 			}
 		}
 		if !faulty.Has(handler) && kept > mostKept {

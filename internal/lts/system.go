@@ -64,8 +64,10 @@ const (
 // Link ties a dependent to a provider. A hosted node has two links to its host:
 // its requirement, and a Containment that every state but the initial one needs and offers.
 type Link struct {
-	ID                  int32
-	Kind                Kind
+	ID   int32
+	Kind Kind
+	// InQuorum marks a link that needs nothing itself: a Group says what is needed of it and its like.
+	InQuorum            bool
 	Dependent, Provider int
 	// NeedStates and NeedOps belong to the dependent. NeedStates is empty for StartOnly.
 	NeedStates, NeedOps Set
@@ -83,6 +85,9 @@ type Node struct {
 	// Host is -1 for a node that has none.
 	Host         int
 	Needs, Users []*Link
+	// Quorums are those that the node needs. Memberships are its places in groups of both kinds.
+	Quorums     []*Group
+	Memberships []Member
 }
 
 // System is a whole topology.
@@ -94,6 +99,9 @@ type System struct {
 	ByName       map[string]int
 	// Order lists providers before their dependents, as far as cycles allow, and hosts before their guests.
 	Order []int
+
+	Groups        []*Group
+	hasExclusions bool
 }
 
 // State holds each node's state.

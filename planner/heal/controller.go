@@ -15,7 +15,7 @@ type Controller interface {
 	// Execute performs an operation of the component's protocol, named without
 	// its interface, and returns once the operation's target state is reached.
 	// It may find the work of an interrupted call half done. The addresses are
-	// those of the component's dependencies.
+	// those of the component's dependencies and, in a quorum, of those that serve.
 	//
 	// ctx ends at the timeout, or when a dependency that the operation needs is
 	// lost. After any other error the component counts as "failed", which a

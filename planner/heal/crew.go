@@ -63,7 +63,8 @@ func (c component) execute(ctx, interrupted context.Context, o order) report {
 	defer cancel()
 	for {
 		var err error
-		if r.seen, err = c.observe(ctx); err == nil {
+		r.seen, err = c.observe(ctx)
+		if err == nil {
 			return r
 		}
 		if r.failure != nil || !pause(ctx, c.poll) {
@@ -171,8 +172,8 @@ func (c *crew) carryOut(o orders) {
 	}
 }
 
-// await returns the reports that are waiting, once there is one or it is time to wake.
-func (c *crew) await(wake time.Time) ([]report, error) {
+// await returns the reports that are waiting, once there is one, it is time to wake, or nudge says so.
+func (c *crew) await(wake time.Time, nudge <-chan struct{}) ([]report, error) {
 	var alarm <-chan time.Time
 	if !wake.IsZero() {
 		alarm = time.After(time.Until(wake))
@@ -181,6 +182,7 @@ func (c *crew) await(wake time.Time) ([]report, error) {
 	select {
 	case <-c.ctx.Done():
 	case <-alarm:
+	case <-nudge:
 	case r := <-c.reports:
 		reports = append(reports, r)
 	}

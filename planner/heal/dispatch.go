@@ -15,6 +15,8 @@ type agenda struct {
 	items []item
 	ready []int // the items not begun whose predecessors have finished
 	left  int   // the items not finished
+	// advanced says that an operation has finished since the plan was made.
+	advanced bool
 }
 
 type item struct {
@@ -25,12 +27,14 @@ type item struct {
 }
 
 func (a *agenda) complete(action int) {
+	a.advanced = true
 	if action == inherited {
 		return
 	}
 	a.left--
 	for _, next := range a.items[action].successors {
-		if a.items[next].waitsFor--; a.items[next].waitsFor == 0 {
+		a.items[next].waitsFor--
+		if a.items[next].waitsFor == 0 {
 			a.ready = append(a.ready, next)
 		}
 	}
@@ -40,10 +44,16 @@ func (a *agenda) complete(action int) {
 type orders struct {
 	begin  []order
 	cancel []int // components whose operation should be interrupted
-	// wake is when a back-off ends, or zero.
+	// wake is when a back-off or the patience ends, or zero.
 	wake time.Time
 	// idle says that only a new observation can lead to another operation.
 	idle bool
+}
+
+func (o *orders) wakeBy(t time.Time) {
+	if o.wake.IsZero() || t.Before(o.wake) {
+		o.wake = t
+	}
 }
 
 type order struct {
@@ -58,31 +68,23 @@ func (e *engine) decide(ctx context.Context, now time.Time) (o orders, err error
 	if e.strategy == Stepwise && e.flights > 0 {
 		return o, nil
 	}
+	e.expireExcuses(now)
 	if e.stale {
 		o.cancel = e.settle(now)
 		if err := e.replan(ctx); err != nil {
 			return o, err
 		}
 	}
+	guard := e.newGuard()
+	e.restartExcused(now, guard, &o)
 	e.agenda.ready = slices.DeleteFunc(e.agenda.ready, func(action int) bool {
-		it := e.agenda.items[action]
-		u, op := &e.units[it.node], e.sys.Nodes[it.node].Ops[it.op]
-		repair := op.To == e.goal(it.node) || op.Name == u.failedOp
-		switch {
-		case e.blocked(it) || repair && u.gaveUp:
-			return false
-		case repair && now.Before(u.notBefore):
-			if o.wake.IsZero() || u.notBefore.Before(o.wake) {
-				o.wake = u.notBefore
-			}
-			return false
-		}
-		u.flight = &flight{op: it.op, action: action}
-		e.flights++
-		e.emit(now, EventBegan, it.node, op.Name, "")
-		o.begin = append(o.begin, order{it.node, op.Name, e.addresses(it.node)})
-		return true
+		return e.begin(now, e.agenda.items[action], action, guard, &o)
 	})
+	if e.flights == 0 && e.agenda.left > 0 && e.agenda.advanced && len(e.sys.Groups) > 0 {
+		// What is left may wait for a place that a failing member holds, while other places have become free.
+		e.stale = true
+		return e.decide(ctx, now)
+	}
 	o.idle = e.flights == 0 && o.wake.IsZero()
 	converged := o.idle && e.agenda.left == 0
 	if converged && !e.converged {
@@ -92,33 +94,75 @@ func (e *engine) decide(ctx context.Context, now time.Time) (o orders, err error
 	return o, nil
 }
 
-// settle lets pending faults take their course, and returns the components
-// whose operation has lost something that it needs.
-func (e *engine) settle(now time.Time) (cancel []int) {
-	for _, change := range e.sys.Settle(nil, slices.Clone(e.believed)) {
-		e.believe(now, change.Node, change.To)
+// begin orders an item's operation, unless something holds it back.
+func (e *engine) begin(now time.Time, it item, action int, guard *guard, o *orders) bool {
+	u, op := &e.units[it.node], e.sys.Nodes[it.node].Ops[it.op]
+	repair := op.To == e.goal(it.node) || op.Name == u.failedOp
+	switch {
+	case e.blocked(it) || repair && u.gaveUp:
+		return false
+	case repair && now.Before(u.notBefore):
+		o.wakeBy(u.notBefore)
+		return false
+	case !guard.admit(it):
+		return false
 	}
+	u.flight = &flight{op: it.op, action: action}
+	e.flights++
+	e.emit(now, EventBegan, it.node, op.Name, "")
+	o.begin = append(o.begin, order{it.node, op.Name, e.addresses(it.node)})
+	return true
+}
+
+// cascade lets pending faults take their course, but for those of excused providers.
+func (e *engine) cascade(now time.Time) {
+	for {
+		changes := e.sys.Settle(nil, e.withExcusedBack())
+		// An excused component that has lost a provider is no longer merely restarting.
+		i := slices.IndexFunc(changes, func(c lts.Change) bool { return e.excused[c.Node] != nil })
+		if i >= 0 {
+			delete(e.excused, changes[i].Node)
+			continue
+		}
+		for _, change := range changes {
+			e.believe(now, change.Node, change.To)
+		}
+		return
+	}
+}
+
+// settle cascades, and returns the components whose operation has lost something that it needs.
+func (e *engine) settle(now time.Time) (cancel []int) {
+	e.cascade(now)
 	for n := range e.units {
-		if f := e.units[n].flight; f != nil && !f.canceled && e.sys.Missing(e.believed, n, f.op) != nil {
+		if f := e.units[n].flight; f != nil && !f.canceled && !e.sys.Supplied(e.believed, n, f.op) {
 			f.canceled, cancel = true, append(cancel, n)
 		}
 	}
 	return cancel
 }
 
-// replan plans from where the operations under way will lead. blocked keeps
-// the new plan from running ahead of them.
-func (e *engine) replan(ctx context.Context) error {
-	expected := slices.Clone(e.believed)
+// expected returns where the operations under way will lead.
+func (e *engine) expected() lts.State {
+	expected := e.withExcusedBack()
 	for n := range e.units {
-		if f := e.units[n].flight; f != nil {
-			if f.action = inherited; !f.canceled {
-				expected[n] = e.sys.Nodes[n].Ops[f.op].To
-			}
+		if f := e.units[n].flight; f != nil && !f.canceled {
+			expected[n] = e.sys.Nodes[n].Ops[f.op].To
 		}
 	}
-	current := e.sys.Names(expected)
-	plan, err := e.opts.Planner.Plan(ctx, e.topology, current, e.target)
+	return expected
+}
+
+// replan plans from the expected state. blocked and the guard keep the new plan
+// from running ahead of the operations under way.
+func (e *engine) replan(ctx context.Context) error {
+	for n := range e.units {
+		if f := e.units[n].flight; f != nil {
+			f.action = inherited
+		}
+	}
+	expected := e.expected()
+	plan, err := e.opts.Planner.Plan(ctx, e.topology, e.sys.Names(expected), e.target)
 	if err != nil {
 		return err
 	}
@@ -150,10 +194,8 @@ func (e *engine) newAgenda(state lts.State, plan *planner.Plan) (agenda, error) 
 			a.ready = append(a.ready, i)
 		}
 	}
-	for n, wanted := range e.wanted {
-		if wanted != lts.Unnamed && state[n] != wanted {
-			return a, invalidPlan("it does not take %s to its target", e.sys.Nodes[n].Name)
-		}
+	if err := e.sys.Meets(state, e.wanted); err != nil {
+		return a, invalidPlan("%w", err)
 	}
 	return a, nil
 }
@@ -161,7 +203,7 @@ func (e *engine) newAgenda(state lts.State, plan *planner.Plan) (agenda, error) 
 // blocked reports whether an item must wait for an operation that its plan does not know of.
 func (e *engine) blocked(it item) bool {
 	node := &e.sys.Nodes[it.node]
-	if e.units[it.node].flight != nil || node.Ops[it.op].From != e.believed[it.node] || e.sys.Missing(e.believed, it.node, it.op) != nil {
+	if e.units[it.node].flight != nil || node.Ops[it.op].From != e.believed[it.node] || !e.sys.Supplied(e.believed, it.node, it.op) {
 		return true
 	}
 	for _, l := range node.Needs {
@@ -180,9 +222,10 @@ func (e *engine) blocked(it item) bool {
 
 func (e *engine) addresses(n int) Addresses {
 	addresses := Addresses{}
-	for _, provider := range e.providers[n] {
-		if address := e.units[provider].seen.Address; address != "" {
-			addresses[e.sys.Nodes[provider].Name] = address
+	for _, l := range e.declared.Nodes[n].Needs {
+		idleMember := l.InQuorum && !l.Offered.Has(e.believed[l.Provider])
+		if address := e.units[l.Provider].seen.Address; address != "" && !idleMember {
+			addresses[e.sys.Nodes[l.Provider].Name] = address
 		}
 	}
 	return addresses

@@ -16,20 +16,22 @@ import (
 type engine struct {
 	opts     Options
 	strategy Strategy
-	// topology is what is planned on. providers are the real dependencies, which FailedOnly leaves out of it.
-	topology  *protocol.Topology
-	sys       *lts.System
-	providers [][]int
-	target    protocol.Configuration
-	wanted    lts.State
+	// topology is what is planned on. declared has the real dependencies, which FailedOnly leaves out of it.
+	topology *protocol.Topology
+	sys      *lts.System
+	declared *lts.System
+	target   protocol.Configuration
+	wanted   lts.State
 
 	// believed differs from what was last seen where a fault or a failed
 	// operation has moved a component without its Controller knowing.
 	believed lts.State
 	units    []unit
 	flights  int
-	agenda   agenda
-	stale    bool // the agenda no longer fits the beliefs
+	// excused holds the components whose dependents are riding out their restart.
+	excused map[int]*excuse
+	agenda  agenda
+	stale   bool // the agenda no longer fits the beliefs
 	// converged remembers what was last announced.
 	converged bool
 	events    []Event
@@ -55,22 +57,18 @@ type flight struct {
 const inherited = -1
 
 func newEngine(topology *protocol.Topology, target protocol.Configuration, strategy Strategy, opts Options) (*engine, error) {
-	e := &engine{opts: opts, strategy: strategy, topology: topology, target: maps.Clone(target), stale: true}
-	for _, node := range lts.Of(topology).Nodes {
-		var providers []int
-		for _, l := range node.Needs {
-			providers = append(providers, l.Provider)
-		}
-		e.providers = append(e.providers, providers)
-	}
+	e := &engine{opts: opts, strategy: strategy, topology: topology, target: maps.Clone(target), stale: true, excused: map[int]*excuse{}}
+	e.declared = lts.Of(topology)
 	var err error
 	if strategy == FailedOnly {
-		if e.topology, err = withoutRequirements(topology); err != nil {
+		e.topology, err = withoutRequirements(topology)
+		if err != nil {
 			return nil, err
 		}
 	}
 	e.sys = lts.Of(e.topology)
-	if e.wanted, err = e.sys.Parse(target); err != nil {
+	e.wanted, err = e.sys.Parse(target)
+	if err != nil {
 		return nil, fmt.Errorf("target: %w", err)
 	}
 	e.units = make([]unit, len(e.sys.Nodes))
@@ -102,13 +100,17 @@ func (e *engine) observe(now time.Time, n int, seen Observation) {
 	}
 	state := e.sys.Nodes[n].Index[seen.State]
 	first, moved, readdressed := !u.observed, state != u.seenState, seen.Address != u.seen.Address
+	formerAddress := u.seen.Address
 	u.seen, u.seenState, u.observed = seen, state, true
 	if first || moved {
+		e.endExcuse(now, n)
 		e.emit(now, EventObserved, n, "", seen.Detail)
 		lost := !first && e.believed[n] == e.goal(n) && state != e.goal(n)
 		e.believe(now, n, state)
-		if e.stale = true; lost {
+		e.stale = true
+		if lost {
 			e.charge(now, n, cmp.Or(seen.Detail, "found "+seen.State))
+			e.excuse(now, n, formerAddress)
 		}
 	}
 	if first || moved || readdressed {
@@ -122,6 +124,7 @@ func (e *engine) finish(now time.Time, n int, failure error, seen Observation) {
 	f, op := u.flight, node.Ops[u.flight.op]
 	u.flight, u.seen, u.seenState = nil, seen, node.Index[seen.State]
 	e.flights--
+	e.endExcuse(now, n)
 	switch {
 	case failure != nil && f.canceled:
 		e.emit(now, EventCancelled, n, op.Name, "a dependency was lost")
@@ -140,7 +143,8 @@ func (e *engine) finish(now time.Time, n int, failure error, seen Observation) {
 	default:
 		e.emit(now, EventFinished, n, op.Name, seen.Detail)
 		changes := e.sys.Effects(nil, e.believed, n, op.To)
-		e.stale = e.stale || f.canceled || e.sys.Broken(e.believed, changes) != nil
+		e.stale = e.stale || f.canceled || e.sys.Breaks(e.believed, changes)
+		e.stale = e.stale || e.completesQuorum(changes)
 		for _, change := range changes {
 			e.believe(now, change.Node, change.To)
 		}
@@ -195,7 +199,7 @@ func (e *engine) takeEvents() []Event {
 }
 
 func (e *engine) status() Status {
-	status := Status{Converged: e.converged, Components: make([]ComponentStatus, len(e.units))}
+	status := Status{Converged: e.converged && !e.stale, Components: make([]ComponentStatus, len(e.units))}
 	for n, u := range e.units {
 		node := &e.sys.Nodes[n]
 		c := ComponentStatus{

@@ -9,8 +9,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tenure/tenure/planner/heal"
@@ -26,6 +28,8 @@ var (
 type fake struct {
 	name     string
 	protocol *protocol.Protocol
+	// forgetful leaves Observation.Uses nil, as a component does that finds its providers by itself.
+	forgetful bool
 
 	mu       sync.Mutex
 	seen     heal.Observation
@@ -71,7 +75,10 @@ func (f *fake) Execute(ctx context.Context, operation string, addresses heal.Add
 	if err != nil {
 		return err
 	}
-	f.seen.State, f.seen.Uses = f.protocol.Initial, addresses
+	f.seen.State = f.protocol.Initial
+	if !f.forgetful {
+		f.seen.Uses = addresses
+	}
 	if i := slices.IndexFunc(f.protocol.Operations, func(o protocol.Operation) bool { return o.Name == operation }); i >= 0 {
 		f.seen.State = f.protocol.Operations[i].To
 	}
@@ -148,15 +155,23 @@ func newRig(t *testing.T, topology *protocol.Topology, opts heal.Options) *rig {
 	return r
 }
 
-// keep deploys the application, forgets how, and supervises it until the test ends.
-func (r *rig) keep() *rig {
-	require.NoError(r.t, r.Reach(r.t.Context(), up))
+// background runs one of the Supervisor's loops until the test ends.
+func (r *rig) background(loop func(context.Context) error) {
+	var running sync.WaitGroup
+	running.Go(func() { assert.ErrorIs(r.t, loop(r.t.Context()), context.Canceled) })
+	r.t.Cleanup(running.Wait)
+	synctest.Wait()
+}
+
+// keepAt takes the application to the target, forgets how, and supervises it until the test ends.
+func (r *rig) keepAt(target protocol.Configuration) *rig {
+	require.NoError(r.t, r.Reach(r.t.Context(), target))
 	r.timeline()
-	var keeping sync.WaitGroup
-	keeping.Go(func() { _ = r.Keep(r.t.Context(), up) })
-	r.t.Cleanup(keeping.Wait)
+	r.background(func(ctx context.Context) error { return r.Keep(ctx, target) })
 	return r
 }
+
+func (r *rig) keep() *rig { return r.keepAt(up) }
 
 // timeline returns the operations begun since its last call, each after the second in which it was.
 func (r *rig) timeline() string {

@@ -40,7 +40,7 @@ type meter struct {
 	running    []bool // in truth
 	knownUp    []bool // according to the supervisor's events
 	down       int    // components not running
-	exposed    int    // cascading links from a running component to one that is not
+	exposed    int    // cascading links and quorums of running components whose providers are not running
 	unrepaired int    // faults since everything last ran
 	waited     float64
 }
@@ -77,7 +77,10 @@ func (m *meter) setRunning(now time.Time, n int, running bool) {
 	m.exposed += m.exposure(n)
 	if !running {
 		m.down++
-	} else if m.down--; m.down == 0 {
+		return
+	}
+	m.down--
+	if m.down == 0 {
 		m.unrepaired = 0
 	}
 }
@@ -85,12 +88,39 @@ func (m *meter) setRunning(now time.Time, n int, running bool) {
 func (m *meter) exposure(n int) (links int) {
 	for _, side := range [][]*lts.Link{m.sys.Nodes[n].Needs, m.sys.Nodes[n].Users} {
 		for _, l := range side {
-			if l.Kind == lts.Cascading && m.running[l.Dependent] && !m.running[l.Provider] {
+			if l.Kind == lts.Cascading && !l.InQuorum && m.running[l.Dependent] && !m.running[l.Provider] {
 				links++
 			}
 		}
 	}
+	quorums := slices.Clone(m.sys.Nodes[n].Quorums)
+	for _, member := range m.sys.Nodes[n].Memberships {
+		quorums = append(quorums, member.Group)
+	}
+	for _, g := range quorums {
+		if g.NeedStates != 0 && m.running[g.Dependent] && tooFew(g, m.running) {
+			links++
+		}
+	}
 	return links
+}
+
+// tooFew reports whether fewer of a quorum's members are up than it needs.
+func tooFew(quorum *lts.Group, up []bool) bool {
+	count := 0
+	for _, member := range quorum.Members {
+		if up[member.Node] {
+			count++
+		}
+	}
+	return count < quorum.Bound
+}
+
+// knownUnsupplied reports whether the supervisor knows n to lack a dependency.
+func (m *meter) knownUnsupplied(n int) bool {
+	node := &m.sys.Nodes[n]
+	return slices.ContainsFunc(node.Needs, func(l *lts.Link) bool { return !l.InQuorum && !m.knownUp[l.Provider] }) ||
+		slices.ContainsFunc(node.Quorums, func(g *lts.Group) bool { return tooFew(g, m.knownUp) })
 }
 
 func (m *meter) fault(now time.Time, n int, crash bool) {
@@ -116,7 +146,7 @@ func (m *meter) witness(event Event) {
 		m.Operations++
 		m.knownUp[n] = false
 		starts := event.Operation == protocol.Start || event.Operation == protocol.Restart
-		if starts && slices.ContainsFunc(m.sys.Nodes[n].Needs, func(l *lts.Link) bool { return !m.knownUp[l.Provider] }) {
+		if starts && m.knownUnsupplied(n) {
 			m.UnsafeStarts++
 		}
 	default:

@@ -128,7 +128,8 @@ func Monkey(ctx context.Context, topology *protocol.Topology, victims map[string
 			stop(err)
 		}
 	})
-	if err = s.run(ctx, allStarted, opts.Strategy, a.over); err != nil {
+	err = s.run(ctx, job{target: allStarted, strategy: opts.Strategy, done: a.over})
+	if err != nil {
 		err = cmp.Or(context.Cause(ctx), err)
 	}
 	stop(nil)

@@ -30,6 +30,10 @@ type Options struct {
 	// Backoff delays the repair of a second failure in a row; that of the first
 	// is not delayed. It doubles with each further one, up to 64 times. The default is 1s.
 	Backoff time.Duration
+	// Patience is how long dependents are left running while a component that has
+	// failed is restarted in place, by one operation. They are stopped after all if
+	// that fails, takes longer, or ends at another address. The default is none.
+	Patience time.Duration
 
 	// OnEvent is told everything that happens, in order. The Supervisor waits
 	// for it to return; it may call Status.
@@ -41,7 +45,7 @@ type Options struct {
 const maxDoublings = 6
 
 func (o Options) withDefaults() (Options, error) {
-	shortest := min(o.Poll, o.Timeout, o.Stable, o.Backoff)
+	shortest := min(o.Poll, o.Timeout, o.Stable, o.Backoff, o.Patience)
 	for _, timeout := range o.Timeouts {
 		shortest = min(shortest, timeout)
 	}

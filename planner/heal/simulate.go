@@ -28,7 +28,7 @@ var (
 // decisions are made by the Supervisor's own code, and the same options give
 // the same report.
 //
-// Every component is given the default protocol and a host of its own. On
+// Every component is given the default protocol, a host of its own and no exclusions. On
 // average a start takes 90s, a restart 10s, a stop 5s and a release 15s, and
 // each varies by up to half. A component that is given up on is reported, and
 // then gets its restarts back.
@@ -69,7 +69,7 @@ func withDefaultProtocol(topology *protocol.Topology) (*protocol.Topology, error
 	for _, node := range topology.Nodes() {
 		plain := b.Node(node.Name)
 		for _, r := range node.Requirements {
-			plain.Requires(protocol.Requirement{Node: r.Node, NoCascade: r.NoCascade})
+			plain.Requires(protocol.Requirement{Name: r.Name, Node: r.Node, NoCascade: r.NoCascade, AtLeast: r.AtLeast})
 		}
 	}
 	return b.Build()
