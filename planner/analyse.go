@@ -29,6 +29,8 @@ type problem struct {
 	// operations are sure to need; wanted says whether they are sure to need anything.
 	serving []lts.Set
 	wanted  []bool
+	// unhindered marks the nodes for which extendReach has allowed every operation.
+	unhindered []bool
 	// inferred marks the nodes whose task has not changed since inferVisits saw it.
 	inferred []bool
 	cache    walkCache
@@ -41,7 +43,7 @@ type problem struct {
 func analyse(ctx context.Context, r request, cache walkCache, avoided, taken []choice) (*problem, error) {
 	size := len(r.sys.Nodes)
 	p := &problem{
-		request: r, banned: make([]lts.Set, size),
+		request: r, banned: make([]lts.Set, size), unhindered: make([]bool, size),
 		expendable: make([]bool, size), tasks: make([]task, size), reach: make([]lts.Set, size),
 		serving: make([]lts.Set, size), wanted: make([]bool, size), inferred: make([]bool, size),
 		cache: cache, walks: make([]*walks, size),
@@ -151,11 +153,11 @@ func (p *problem) sweep(ctx context.Context, infer func(n int) (learnt bool, err
 
 // extendReach allows the operations of n for which each neighbour, taken alone, can be in a suitable state.
 func (p *problem) extendReach(n int) (bool, error) {
-	node, t := &p.sys.Nodes[n], &p.tasks[n]
-	permitted := node.AllOps() &^ p.banned[n]
-	if t.ops == permitted && permitted != 0 {
+	if p.unhindered[n] {
 		return false, nil
 	}
+	node, t := &p.sys.Nodes[n], &p.tasks[n]
+	permitted := node.AllOps() &^ p.banned[n]
 	t.ops = permitted
 	for _, l := range node.Needs {
 		if p.neverOffered(l) {
@@ -172,6 +174,7 @@ func (p *problem) extendReach(n int) (bool, error) {
 			t.ops &^= withdrawing(node.Machine, l)
 		}
 	}
+	p.unhindered[n] = t.ops == permitted
 	before := p.reach[n]
 	p.reach[n] = t.reach(lts.Only(p.start[n]), node.AllStates())
 	return p.reach[n] != before, nil
@@ -271,7 +274,7 @@ func (p *problem) assumeTaken(c choice) {
 func (p *problem) mustVisit(n int, states lts.Set) bool {
 	t := &p.tasks[n]
 	states &= p.reach[n]
-	// One place is left for construct.
+	// Construction adds a visit of its own when it moves a node out of the way, so one is kept free.
 	added := states != 0 && !states.Has(p.start[n]) && t.goal&^states != 0 && t.addVisit(states, maxVisits-1)
 	p.inferred[n] = p.inferred[n] && !added
 	return added

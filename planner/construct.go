@@ -42,6 +42,7 @@ func construct(ctx context.Context, p *problem) (*route, []choice) {
 		problem: p, ctx: ctx, st: slices.Clone(p.start),
 		pending: make([]pending, size), resetAhead: make([]bool, size), nesting: make([]uint8, size), noted: make([]bool, size),
 	}
+	c.steps = make([]step, 0, min(p.bound, 4*int64(size))) // no operation costs less than 1
 	for n := range p.tasks {
 		c.pending[n] = p.tasks[n].allVisits()
 		c.effort += effortPerState * len(p.sys.Nodes[n].States)

@@ -50,8 +50,10 @@ func schedule(sys *lts.System, start lts.State, steps []step) *Plan {
 				resets = append(resets, changed.Name)
 			}
 		}
-		g.takePlaces(s, changes)
-		g.freePlaces(s, changes)
+		if len(sys.Groups) > 0 {
+			g.takePlaces(s, changes)
+			g.freePlaces(s, changes)
+		}
 		if i < cleanups {
 			g.cleanup[s.node] = i
 		}
@@ -110,6 +112,9 @@ func (g *grapher) change(c lts.Change) {
 		if l.NeedStates.Has(c.From) {
 			g.lastUse[l.ID] = g.current
 		}
+	}
+	if !untouched && !node.Matters(c.From, c.To) {
+		return
 	}
 	for _, l := range node.Users {
 		if untouched && l.Kind == lts.Cascading {
@@ -170,6 +175,6 @@ func isCleanup(sys *lts.System, s step) bool {
 	needsQuorum := func(g *lts.Group) bool { return g.NeedOps.Has(s.op) || g.NeedStates.Has(op.From) }
 	joins := func(m lts.Member) bool { return m.Shift(op.From, op.To) > 0 }
 	return (op.From == node.Crashed || slices.ContainsFunc(node.Handlers, isHandler)) &&
-		!slices.ContainsFunc(node.Needs, needs) && !slices.ContainsFunc(node.Users, affects) &&
+		!slices.ContainsFunc(node.Needs, needs) && (!node.Matters(op.From, op.To) || !slices.ContainsFunc(node.Users, affects)) &&
 		!slices.ContainsFunc(node.Quorums, needsQuorum) && !slices.ContainsFunc(node.Memberships, joins)
 }

@@ -93,9 +93,9 @@ func (s *astar) expand(parent int32, data lts.State) bool {
 	st, visits := data[:len(s.tasks)], data[len(s.tasks):]
 	var changes []lts.Change
 	for n := range s.tasks {
-		for i := range s.tasks[n].ops.Members() {
+		for i := range (s.tasks[n].ops & s.sys.Nodes[n].Exits[st[n]].Ops).Members() {
 			op := &s.sys.Nodes[n].Ops[i]
-			if op.From != st[n] || op.To == op.From || !s.sys.Supplied(st, n, i) || s.sys.Excluded(st, n, i) != nil {
+			if op.To == op.From || !s.sys.Supplied(st, n, i) || s.sys.Excluded(st, n, i) != nil {
 				continue
 			}
 			if !s.disruptive {

@@ -22,6 +22,19 @@ type moves struct {
 	resetFrom, faultFrom lts.Set
 }
 
+// chosen returns the states to which the node's own operations lead from state.
+func (m *moves) chosen(state uint8) lts.Set {
+	exits := m.machine.Exits[state]
+	if exits.Ops&^m.ops == 0 {
+		return exits.To
+	}
+	var to lts.Set
+	for op := range (exits.Ops & m.ops).Members() {
+		to |= lts.Only(m.machine.Ops[op].To)
+	}
+	return to
+}
+
 // imposed returns the states to which others can move the node from state.
 func (m *moves) imposed(state uint8) lts.Set {
 	var to lts.Set
@@ -40,16 +53,13 @@ func (m *moves) imposed(state uint8) lts.Set {
 // reach returns the states reachable from any of from without leaving within.
 func (m *moves) reach(from, within lts.Set) lts.Set {
 	reached := from
-	for before := lts.Set(0); before != reached; {
-		before = reached
-		for i := range m.machine.Ops {
-			if op := &m.machine.Ops[i]; m.ops.Has(uint8(i)) && reached.Has(op.From) {
-				reached |= lts.Only(op.To) & within
-			}
+	for fresh := from; fresh != 0; {
+		var next lts.Set
+		for state := range fresh.Members() {
+			next |= m.chosen(state) | m.imposed(state)
 		}
-		for s := range (reached & (m.resetFrom | m.faultFrom)).Members() {
-			reached |= m.imposed(s) & within
-		}
+		fresh = next & within &^ reached
+		reached |= fresh
 	}
 	return reached
 }

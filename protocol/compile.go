@@ -17,8 +17,28 @@ const (
 // compiled is a valid protocol with its names resolved.
 type compiled struct {
 	*lts.Machine
-	// By requirement or capability; the entry for All applies to every name.
-	needStates, needOps, offered map[string]lts.Set
+	needStates, needOps, offered namedSets
+}
+
+// namedSets holds a set for each requirement or capability.
+type namedSets struct {
+	all    lts.Set // what All gives to every name
+	byName map[string]lts.Set
+}
+
+func (s *namedSets) of(name string) lts.Set { return s.all | s.byName[name] }
+
+func (s *namedSets) include(names []string, member int) {
+	for _, name := range names {
+		if name == All {
+			s.all |= lts.Only(uint8(member))
+			continue
+		}
+		if s.byName == nil {
+			s.byName = map[string]lts.Set{}
+		}
+		s.byName[name] |= lts.Only(uint8(member))
+	}
 }
 
 // Validate reports the first rule that p breaks, in an error that wraps [ErrInvalid].
@@ -33,10 +53,9 @@ func (p *Protocol) compile() (*compiled, error) {
 	if len(p.States) > maxDeclared || len(p.Operations) > maxDeclared {
 		return nil, fmt.Errorf("%d states and %d operations: the limit is %d of each", len(p.States), len(p.Operations), maxDeclared)
 	}
-	c := &compiled{
-		Machine:    &lts.Machine{Index: map[string]uint8{}},
-		needStates: map[string]lts.Set{}, needOps: map[string]lts.Set{}, offered: map[string]lts.Set{},
-	}
+	c := &compiled{Machine: &lts.Machine{
+		Index: map[string]uint8{}, States: make([]string, 0, len(p.States)+1), Ops: make([]lts.Op, 0, len(p.Operations)+1),
+	}}
 	for _, add := range []func(*Protocol) error{c.addStates, c.addOperations, c.addFaults, c.addAliases} {
 		if err := add(p); err != nil {
 			return nil, err
@@ -57,14 +76,15 @@ func (c *compiled) addStates(p *Protocol) error {
 		}
 		c.Index[s.Name] = uint8(i)
 		c.States = append(c.States, s.Name)
-		include(c.needStates, s.Requires, i)
-		include(c.offered, s.Offers, i)
+		c.needStates.include(s.Requires, i)
+		c.offered.include(s.Offers, i)
 		if len(s.Offers) > 0 {
 			c.Working |= lts.Only(uint8(i))
 		}
 	}
 	var declared bool
-	if c.Initial, declared = c.Index[p.Initial]; !declared {
+	c.Initial, declared = c.Index[p.Initial]
+	if !declared {
 		return fmt.Errorf("the initial state %q is not declared", p.Initial)
 	}
 	if initial := p.States[c.Initial]; len(initial.Requires)+len(initial.Offers) > 0 {
@@ -72,6 +92,7 @@ func (c *compiled) addStates(p *Protocol) error {
 	}
 	c.Crashed = uint8(len(c.States))
 	c.States = append(c.States, Crashed)
+	c.Exits = make([]lts.Exits, len(c.States))
 	return nil
 }
 
@@ -84,8 +105,8 @@ func (c *compiled) addOperations(p *Protocol) error {
 		if err := c.addOp(lts.Op{From: from, To: to, Cost: int64(o.Cost), Interface: o.Interface, Name: o.Name}); err != nil {
 			return err
 		}
-		include(c.needOps, o.Requires, i)
-		include(c.needOps, p.States[to].Requires, i)
+		c.needOps.include(o.Requires, i)
+		c.needOps.include(p.States[to].Requires, i)
 	}
 	return c.addOp(lts.Op{From: c.Crashed, To: c.Initial, Cost: int64(p.ResetCost), Name: Reset})
 }
@@ -101,6 +122,8 @@ func (c *compiled) addOp(op lts.Op) error {
 	case slices.ContainsFunc(c.Ops, same):
 		return fmt.Errorf("operation %q leaves state %q twice, so its outcome is unknown", op.Name, c.States[op.From])
 	}
+	c.Exits[op.From].Ops |= lts.Only(uint8(len(c.Ops)))
+	c.Exits[op.From].To |= lts.Only(op.To)
 	c.Ops = append(c.Ops, op)
 	return nil
 }
@@ -151,12 +174,6 @@ func (c *compiled) ends(fromName, toName string) (from, to uint8, err error) {
 		}
 	}
 	return c.Index[fromName], c.Index[toName], nil
-}
-
-func include(sets map[string]lts.Set, names []string, member int) {
-	for _, name := range names {
-		sets[name] |= lts.Only(uint8(member))
-	}
 }
 
 // covers reports whether the names in whole include those in part.

@@ -31,6 +31,22 @@ func cloneExclusions(exclusions []Exclusion) []Exclusion {
 	return exclusions
 }
 
+// formGroups adds the quorums and exclusions to a connected system.
+func formGroups(sys *lts.System, nodes []Node) error {
+	exclusions := map[string]*lts.Group{}
+	for n, node := range nodes {
+		if err := formQuorums(sys, n, node.Requirements); err != nil {
+			return fmt.Errorf("node %q: %w", node.Name, err)
+		}
+		for _, e := range node.Exclusions {
+			if err := joinExclusion(sys, exclusions, n, e); err != nil {
+				return fmt.Errorf("node %q: exclusion %q: %w", node.Name, e.Name, err)
+			}
+		}
+	}
+	return nil
+}
+
 // joinExclusion adds node n to the group that e names, which it makes if named lacks it.
 func joinExclusion(sys *lts.System, named map[string]*lts.Group, n int, e Exclusion) error {
 	var states lts.Set
@@ -60,19 +76,15 @@ func joinExclusion(sys *lts.System, named map[string]*lts.Group, n int, e Exclus
 	return nil
 }
 
-// formQuorums groups those of one node's requirements that set AtLeast. links are the node's, as bound.
-func formQuorums(sys *lts.System, requirements []Requirement, links []lts.Link) error {
+// formQuorums groups those of node n's requirements that set AtLeast.
+func formQuorums(sys *lts.System, n int, requirements []Requirement) error {
 	if !slices.ContainsFunc(requirements, func(r Requirement) bool { return r.AtLeast != 0 }) {
 		return nil
 	}
 	var firsts []Requirement
 	members := map[string][]*lts.Link{}
-	for _, r := range requirements {
-		if links[0].Kind == lts.Containment { // the one link that has no requirement of its own
-			links = links[1:]
-		}
-		link := &links[0]
-		links = links[1:]
+	for j, link := range requirementLinks(sys, n) {
+		r := requirements[j]
 		if r.AtLeast == 0 {
 			continue
 		}

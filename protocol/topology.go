@@ -50,16 +50,30 @@ type handle = lts.Handle
 // [ErrInvalid] and names the node and the rule. Dependencies may form a cycle;
 // hosts may not. The caller must not change the nodes' protocols afterwards.
 func NewTopology(nodes ...Node) (*Topology, error) {
-	nodes = slices.Clone(nodes)
-	for i := range nodes {
-		nodes[i].Requirements = slices.Clone(nodes[i].Requirements)
-		nodes[i].Exclusions = cloneExclusions(nodes[i].Exclusions)
-	}
+	nodes = cloneNodes(nodes)
 	sys, err := compose(nodes)
 	if err != nil {
 		return nil, fmt.Errorf("%w topology: %w", ErrInvalid, err)
 	}
 	return &Topology{lts.NewHandle(sys), nodes}, nil
+}
+
+func cloneNodes(nodes []Node) []Node {
+	nodes = slices.Clone(nodes)
+	total := 0
+	for i := range nodes {
+		total += len(nodes[i].Requirements)
+	}
+	requirements := make([]Requirement, 0, total)
+	for i := range nodes {
+		node, first := &nodes[i], len(requirements)
+		if node.Requirements != nil {
+			requirements = append(requirements, node.Requirements...)
+			node.Requirements = slices.Clip(requirements[first:])
+		}
+		node.Exclusions = cloneExclusions(node.Exclusions)
+	}
+	return nodes
 }
 
 func compose(nodes []Node) (*lts.System, error) {
@@ -90,29 +104,31 @@ func compose(nodes []Node) (*lts.System, error) {
 		sys.Nodes[n] = lts.Node{Name: node.Name, Machine: machines[n].Machine, Host: -1}
 		links += len(node.Requirements) + 1
 	}
-	sys.Links, sys.Capabilities = make([]lts.Link, 0, links), make([]string, 0, links)
-	exclusions := map[string]*lts.Group{}
+	sys.Links = make([]lts.Link, 0, links)
+	sys.Capability = func(l *lts.Link) string {
+		i := slices.Index(requirementLinks(sys, l.Dependent), l)
+		return nodes[l.Dependent].Requirements[i].Capability
+	}
 	for n, node := range nodes {
-		first := len(sys.Links)
 		for _, r := range node.Requirements {
 			if err := bind(sys, machines, n, r); err != nil {
 				return nil, fmt.Errorf("node %q: requirement on %q: %w", node.Name, r.Node, err)
 			}
 		}
-		if err := formQuorums(sys, node.Requirements, sys.Links[first:]); err != nil {
-			return nil, fmt.Errorf("node %q: %w", node.Name, err)
-		}
-		for _, e := range node.Exclusions {
-			if err := joinExclusion(sys, exclusions, n, e); err != nil {
-				return nil, fmt.Errorf("node %q: exclusion %q: %w", node.Name, e.Name, err)
-			}
-		}
 	}
 	sys.Connect()
-	if cycle := sys.Cycle(func(l *lts.Link) bool { return l.Kind == lts.Containment }); cycle != nil {
+	if err := formGroups(sys, nodes); err != nil {
+		return nil, err
+	}
+	if cycle := sys.HostCycle(); cycle != nil {
 		return nil, fmt.Errorf("node %q is hosted on itself: %s", cycle[0], strings.Join(cycle, " -> "))
 	}
 	return sys, nil
+}
+
+// requirementLinks returns the link of each of node n's requirements, in their order.
+func requirementLinks(sys *lts.System, n int) []*lts.Link {
+	return slices.DeleteFunc(slices.Clone(sys.Nodes[n].Needs), func(l *lts.Link) bool { return l.Kind == lts.Containment })
 }
 
 // bind adds the links for requirement r of node n.
@@ -132,19 +148,19 @@ func bind(sys *lts.System, machines []*compiled, n int, r Requirement) error {
 	dependent, provider := machines[n], machines[p]
 	link := lts.Link{
 		Dependent: n, Provider: p,
-		NeedStates: dependent.needStates[All] | dependent.needStates[r.Name],
-		NeedOps:    dependent.needOps[All] | dependent.needOps[r.Name],
+		NeedStates: dependent.needStates.of(r.Name),
+		NeedOps:    dependent.needOps.of(r.Name),
 		Offered:    provider.Working,
 	}
 	if r.Capability != "" {
-		link.Offered = provider.offered[All] | provider.offered[r.Capability]
+		link.Offered = provider.offered.of(r.Capability)
 	}
 	if r.NoCascade {
 		link.Kind, link.NeedStates = lts.StartOnly, 0
 	}
-	sys.Links, sys.Capabilities = append(sys.Links, link), append(sys.Capabilities, r.Capability)
+	sys.Links = append(sys.Links, link)
 	if r.Host && node.Host < 0 {
-		node.Host, sys.Capabilities = p, append(sys.Capabilities, "")
+		node.Host = p
 		sys.Links = append(sys.Links, lts.Link{
 			Dependent: n, Provider: p, Kind: lts.Containment,
 			NeedStates: dependent.AllStates() &^ lts.Only(dependent.Initial),
@@ -182,5 +198,5 @@ func (t *Topology) Edges() int {
 
 // Cycle returns a cycle of dependencies, with its first node repeated at the end, or nil if there is none.
 func (t *Topology) Cycle() []string {
-	return lts.Of(t).Cycle(func(*lts.Link) bool { return true })
+	return lts.Of(t).Cycle()
 }

@@ -11,6 +11,7 @@ func (s *System) Connect() {
 	}
 	arena := make([]*Link, 2*len(s.Links))
 	for n := range s.Nodes {
+		s.Nodes[n].Roles = noRoles
 		s.Nodes[n].Needs, arena = arena[:0:needs[n]], arena[needs[n]:]
 		s.Nodes[n].Users, arena = arena[:0:users[n]], arena[users[n]:]
 	}
@@ -49,9 +50,23 @@ func (s *System) sort() {
 	}
 }
 
-// Cycle returns the names along a cycle of the links that follow accepts, with
-// the first repeated at the end, or nil if there is none.
-func (s *System) Cycle(follow func(*Link) bool) []string {
+// HostCycle is Cycle for the links from guests to their hosts.
+func (s *System) HostCycle() []string {
+	// Order has every host before its guests, unless there is such a cycle.
+	placed := make([]bool, len(s.Nodes))
+	for _, n := range s.Order {
+		if host := s.Nodes[n].Host; host >= 0 && !placed[host] {
+			return s.cycle(func(l *Link) bool { return l.Kind == Containment })
+		}
+		placed[n] = true
+	}
+	return nil
+}
+
+// Cycle returns the names along a cycle of links, with the first repeated at the end, or nil if there is none.
+func (s *System) Cycle() []string { return s.cycle(func(*Link) bool { return true }) }
+
+func (s *System) cycle(follow func(*Link) bool) []string {
 	const unseen, open, done = 0, 1, 2
 	mark := make([]uint8, len(s.Nodes))
 	var path []string

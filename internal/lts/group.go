@@ -44,14 +44,32 @@ func (g *Group) Lost(st State) bool {
 	return g.NeedStates.Has(st[g.Dependent]) && g.Count(st) < g.Bound
 }
 
-// AddGroup adds a group that has no members yet.
+// Roles are a node's parts in groups. Most nodes have none, and share noRoles.
+type Roles struct {
+	// Quorums are those that the node needs.
+	Quorums     []*Group
+	Memberships []Member
+}
+
+var noRoles = new(Roles)
+
+// ownRoles returns node n's roles, to add to.
+func (s *System) ownRoles(n int) *Roles {
+	if s.Nodes[n].Roles == noRoles {
+		s.Nodes[n].Roles = new(Roles)
+	}
+	return s.Nodes[n].Roles
+}
+
+// AddGroup adds a group that has no members yet, to a connected system.
 func (s *System) AddGroup(g *Group) {
 	g.ID = len(s.Groups)
 	s.Groups = append(s.Groups, g)
 	if g.Exclusive {
 		s.hasExclusions = true
 	} else {
-		s.Nodes[g.Dependent].Quorums = append(s.Nodes[g.Dependent].Quorums, g)
+		roles := s.ownRoles(g.Dependent)
+		roles.Quorums = append(roles.Quorums, g)
 	}
 }
 
@@ -59,7 +77,8 @@ func (s *System) AddGroup(g *Group) {
 func (s *System) Join(g *Group, n int, states Set) {
 	m := Member{g, n, states}
 	g.Members = append(g.Members, m)
-	s.Nodes[n].Memberships = append(s.Nodes[n].Memberships, m)
+	roles := s.ownRoles(n)
+	roles.Memberships = append(roles.Memberships, m)
 }
 
 // MissingQuorum returns a quorum that operation op of node n needs and does not have, or nil.

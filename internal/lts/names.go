@@ -28,6 +28,7 @@ func (s *System) Parse(config map[string]string) (State, error) {
 	if hasFallback {
 		unmatched--
 	}
+	var lastName string
 	for n := range s.Nodes {
 		node := &s.Nodes[n]
 		name, named := config[node.Name]
@@ -40,8 +41,14 @@ func (s *System) Parse(config map[string]string) (State, error) {
 			st[n] = Unnamed
 			continue
 		}
-		var known bool
-		if st[n], known = node.Index[name]; !known {
+		// Neighbours mostly share their protocol and their state.
+		if n > 0 && name == lastName && node.Machine == s.Nodes[n-1].Machine && st[n-1] != Unnamed {
+			st[n] = st[n-1]
+			continue
+		}
+		state, known := node.Index[name]
+		st[n], lastName = state, name
+		if !known {
 			return nil, fmt.Errorf("%w state: node %q has no state %q, only %s", ErrInvalid, node.Name, name, strings.Join(node.States, ", "))
 		}
 	}
@@ -152,8 +159,8 @@ func (s *System) Describe(l *Link) string {
 	switch {
 	case l.Kind == Containment:
 		return fmt.Sprintf("its host %q", provider)
-	case s.Capabilities[l.ID] != "":
-		return fmt.Sprintf("capability %s of %q", s.Capabilities[l.ID], provider)
+	case s.Capability(l) != "":
+		return fmt.Sprintf("capability %s of %q", s.Capability(l), provider)
 	}
 	return fmt.Sprintf("%q", provider)
 }

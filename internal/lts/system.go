@@ -10,11 +10,11 @@ import (
 // Set is a set of one machine's states, or of its operations.
 type Set uint64
 
-// Only returns the set whose one member is i.
-func Only(i uint8) Set { return 1 << i }
+// Only returns the set whose one member is i. Here and in Has, the mask spares a test of i's range.
+func Only(i uint8) Set { return 1 << (i & 63) }
 
 // Has reports whether i is a member.
-func (s Set) Has(i uint8) bool { return s&(1<<i) != 0 }
+func (s Set) Has(i uint8) bool { return s&Only(i) != 0 }
 
 // Members yields the members in ascending order.
 func (s Set) Members() iter.Seq[uint8] {
@@ -32,17 +32,27 @@ type Machine struct {
 	// Index finds a state by its name or by an alias.
 	Index map[string]uint8
 	Ops   []Op
+	// Exits sums up Ops by the state that they start from.
+	Exits []Exits
 	// Handlers lists, for each state, the targets of its fault transitions.
 	Handlers [][]uint8
 	// Working holds the states that offer a capability.
 	Working Set
 }
 
+// Exits are the operations that start from one state, and the states that they lead to.
+type Exits struct{ Ops, To Set }
+
 // AllStates returns the set of every state.
 func (m *Machine) AllStates() Set { return ^Set(0) >> (64 - len(m.States)) }
 
 // AllOps returns the set of every operation.
 func (m *Machine) AllOps() Set { return ^Set(0) >> (64 - len(m.Ops)) }
+
+// Matters reports whether a change of state can make any difference to a dependent or a guest.
+func (m *Machine) Matters(from, to uint8) bool {
+	return (Only(from)|Only(to))&(m.Working|Only(m.Initial)) != 0
+}
 
 // Op is an operation from one state.
 type Op struct {
@@ -85,18 +95,16 @@ type Node struct {
 	// Host is -1 for a node that has none.
 	Host         int
 	Needs, Users []*Link
-	// Quorums are those that the node needs. Memberships are its places in groups of both kinds.
-	Quorums     []*Group
-	Memberships []Member
+	*Roles
 }
 
 // System is a whole topology.
 type System struct {
 	Nodes []Node
 	Links []Link
-	// Capabilities names what each link needs. Only messages read it, so it is kept out of the links, which planning passes over many times.
-	Capabilities []string
-	ByName       map[string]int
+	// Capability names what a link needs. Only messages ask, so it is kept out of the links, which planning passes over many times.
+	Capability func(*Link) string
+	ByName     map[string]int
 	// Order lists providers before their dependents, as far as cycles allow, and hosts before their guests.
 	Order []int
 
