@@ -61,3 +61,31 @@ func ExampleOrder() {
 	fmt.Println(plan)
 	// Output: start db, start cache; start web
 }
+
+// Four replicas go to a new version while the balancer keeps at least two.
+func Example_rollingUpgrade() {
+	replica := &protocol.Protocol{
+		Initial: "absent",
+		States:  []protocol.State{{Name: "absent"}, {Name: "v1", Offers: []string{"http"}}, {Name: "v2", Offers: []string{"http"}}},
+		Operations: []protocol.Operation{
+			{Name: "remove", From: "v1", To: "absent"},
+			{Name: "install", From: "absent", To: "v2"},
+		},
+	}
+	var b protocol.Builder
+	for _, name := range []string{"a", "b", "c", "d"} {
+		b.Node(name).Protocol(replica)
+		b.Node("balancer").Requires(protocol.Requirement{Name: "backend", Node: name, AtLeast: 2})
+	}
+	topology, err := b.Build()
+	if err != nil {
+		log.Fatal(err)
+	}
+	plan, err := planner.New(planner.Options{}).Plan(context.Background(), topology,
+		protocol.Configuration{"*": "v1", "balancer": "started"}, protocol.Configuration{"*": "v2", "balancer": "started"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(plan)
+	// Output: remove d, remove c; install d, install c; remove b, remove a; install b, install a
+}

@@ -6,7 +6,8 @@
 // plan, and starts each operation as soon as its predecessors have finished.
 // When anything unforeseen happens it plans again, without waiting for the
 // operations under way. It stores nothing: a new Supervisor adopts whatever the
-// Controllers find running.
+// Controllers find running. [Supervisor.Retarget] and [Supervisor.Steer] change
+// the target as it runs, for a rolling upgrade or a failover.
 //
 // Packages process, instance and kube hold Controllers, which one application
 // may mix. Package app puts them together from a TOSCA or Compose file, and

@@ -58,7 +58,7 @@ func TestPatienceTradesStabilityForUptime(t *testing.T) {
 	run := func(patience time.Duration) heal.MonkeyReport {
 		r := simulate(t, softcare(t), heal.MonkeyOptions{Faults: *faults, Seed: 1, Supervisor: heal.Options{Patience: patience}})
 		perFault := func(d time.Duration) float64 { return d.Seconds() / float64(r.Faults) }
-		t.Logf("patience %s: %d faults during recovery, instability %.1f, downtime %.1f, recovery %.1f, %d unsafe starts, %d operations",
+		t.Logf("patience %s: %d faults during recovery, instability %.2f, downtime %.1f, recovery %.1f, %d unsafe starts, %d operations",
 			patience, r.DuringRecovery, perFault(r.Instability), perFault(r.Downtime), r.Recovery.Seconds(), r.UnsafeStarts, r.Operations)
 		return r
 	}
