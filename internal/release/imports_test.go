@@ -66,7 +66,7 @@ func TestDecisionsLinkOnlyWhatTheyNeed(t *testing.T) {
 var heavy = regexp.MustCompile(`^(github.com/aws/|github.com/Azure/|cloud.google.com/|k8s.io/|github.com/jackc/|gocloud.dev/blob/(s3|gcs|azure)blob)`)
 
 func TestOnlyLeavesLinkCloudSDKs(t *testing.T) {
-	leaf := regexp.MustCompile(`^(drivers/(aws|gcp|azure|kube|internal)|planner/heal/kube|sched/eco/extender|examples/cloud|internal/testbucket|cmd/)`)
+	leaf := regexp.MustCompile(`^(drivers/(aws|gcp|azure|kube|internal)|planner/heal/kube|sched/eco/extender|sched/health/kube|examples/cloud|internal/testbucket|cmd/)`)
 	for name, linked := range dependencies(t) {
 		if i := slices.IndexFunc(linked, heavy.MatchString); i >= 0 && !leaf.MatchString(name) {
 			t.Errorf("%s links %s", name, linked[i])

@@ -11,14 +11,19 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// Warnf prints a warning on standard error. Control characters, which may come from a file, become spaces.
-func Warnf(cmd *cobra.Command, format string, args ...any) {
-	cmd.PrintErrln("tenure: warning:", strings.Map(func(r rune) rune {
+// Printable keeps text from a file or a server from steering the terminal or a table.
+func Printable(text string) string {
+	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
 			return ' '
 		}
 		return r
-	}, fmt.Sprintf(format, args...)))
+	}, text)
+}
+
+// Warnf prints a warning on standard error.
+func Warnf(cmd *cobra.Command, format string, args ...any) {
+	cmd.PrintErrln("tenure: warning:", Printable(fmt.Sprintf(format, args...)))
 }
 
 // WarnUnused warns of each of the flags that the user has set. Why completes "--FLAG has no effect".

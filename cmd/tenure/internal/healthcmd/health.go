@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -129,7 +127,7 @@ func nothingToJudge(fleets []health.Fleet, at time.Time) error {
 func printNodes(w io.Writer, nodes []nodeReport, top int) {
 	fmt.Fprintln(w, "NODE\tLEVEL\tRISK\tREASONS")
 	for _, n := range nodes[:min(top, len(nodes))] {
-		row := fmt.Sprintf("%s\t%s\t%.2f", printable(n.Node), n.Level, n.Score)
+		row := fmt.Sprintf("%s\t%s\t%.2f", cli.Printable(n.Node), n.Level, n.Score)
 		switch {
 		case len(n.Reasons) > 0:
 		case n.Level == health.Unknown:
@@ -138,23 +136,13 @@ func printNodes(w io.Writer, nodes []nodeReport, top int) {
 			fmt.Fprintf(w, "%s\tnothing amiss\n", row)
 		}
 		for _, reason := range n.Reasons {
-			fmt.Fprintf(w, "%s\t%s\n", row, printable(reason.Text))
+			fmt.Fprintf(w, "%s\t%s\n", row, cli.Printable(reason.Text))
 			row = "\t\t"
 		}
 	}
 	if top < len(nodes) {
 		fmt.Fprintf(w, "and %d more (--top 0 shows all)\n", len(nodes)-top)
 	}
-}
-
-// printable keeps a name from a file from steering the terminal or the table.
-func printable(s string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, s)
 }
 
 func check(cmd *cobra.Command, fleets []health.Fleet) error {
