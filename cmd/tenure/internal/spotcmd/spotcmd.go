@@ -44,7 +44,7 @@ func (f *traceFlags) define(cmd *cobra.Command, every string) {
 // read checks the flags, completes f.replay, and returns the histories in the files.
 func (f *traceFlags) read(cmd *cobra.Command, paths []string) (_ []spot.History, err error) {
 	defer func() { err = cli.BadInput(err) }()
-	if err := chart.CheckPath(f.plot); err != nil {
+	if err := errors.Join(chart.CheckPath(f.plot), cli.CheckNumbers(cmd, "bid", "on-demand")); err != nil {
 		return nil, err
 	}
 	if !(f.model.Confidence > 0 && f.model.Confidence < 1) {
