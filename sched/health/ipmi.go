@@ -61,7 +61,7 @@ func readIPMI(text string) (Records, error) {
 		return Records{}, errors.New("line 1: not ipmitool or Redfish output, nor a table with the columns node, start and end, or node, time and state")
 	}
 	warnings := slices.Concat(
-		r.complaints.Warning("lines that tell of an error, so the listing may be partial"),
+		r.complaints.Warning("lines that tell of an error or are damaged, so the listing may be partial"),
 		r.unknownZones.Warning("events taken as UTC because their zone's name is ambiguous (run ipmitool with TZ=UTC)"),
 	)
 	if logIsFull(r.Events) {
@@ -102,7 +102,7 @@ func (r *ipmiReader) readLine(line string) error {
 	default:
 		r.skipped[len(cells)] = r.line
 	}
-	if complaint.MatchString(line) && !harmless.MatchString(line) {
+	if (complaint.MatchString(line) || len(cells) > 3 && !isRemark(cells)) && !harmless.MatchString(line) {
 		r.complaints.Add(r.line)
 	}
 	r.noise++

@@ -57,9 +57,13 @@ func (r *redfishReader) readResource(j *input.JSON) error {
 			return r.readList(j)
 		}
 		var value json.RawMessage
-		err := j.Decode(&value)
+		if err := j.Decode(&value); err != nil {
+			return err
+		}
 		own[name], hasNext = value, hasNext || strings.HasSuffix(key, "@odata.nextlink") && len(value) > len(`null`)
-		return cmp.Or(err, r.count())
+		// A value of the wrong type is caught here, where its line is known.
+		alone, _ := json.Marshal(map[string]json.RawMessage{name: value})
+		return cmp.Or(input.NewJSON(bytes.NewReader(alone)).Decode(new(redfishItem)), r.count())
 	})
 	if err != nil {
 		return err

@@ -120,6 +120,7 @@ func TestRedfishProperties(t *testing.T) {
 func TestNothingIsPassedOverSilently(t *testing.T) {
 	const fan = "Fan | 900 RPM | ok\n"
 	for text, want := range map[string]string{
+		"PSU,0,Watts,okay,10.1,AC lost\n" + fan:                          "may be partial: 1 (the first on line 1)",
 		fan + "Get SEL Entry 5 command failed":                           "may be partial: 1 (the first on line 2)",
 		"1 | 03/04/25 | 12:00:00 IST | Memory | Parity | Asserted":       "zone's name is ambiguous",
 		sel("Event Logging Disabled | Log full"):                         "the event log is full",
@@ -137,6 +138,7 @@ func TestNothingIsPassedOverSilently(t *testing.T) {
 	for text, want := range map[string]string{
 		"1 | mar. 4 mars 2025 | 12:00:00 | Memory | Parity | Asserted\n" + fan: "line 1: \"mar. 4 mars 2025 12:00:00\" is not a date",
 		"1 | 03/04/25 | 12:00:00 | Memory\n" + fan:                             "line 1: not a row",
+		"{\n\"Reading\": \"9\",\n\"Name\": \"x\"\n}":                           "line 2: Reading: unexpected string",
 		"Sensor ID              : Fan (0x1)\n":                                 "without -v",
 		"ID | Name | Type | Reading | Units | Event\n":                         "FreeIPMI",
 		"node,start,end,nodes\na,2024-01-01,,-3":                               "line 2: nodes",

@@ -60,7 +60,7 @@ func (b *builder) read(r io.Reader, where string) error {
 	if err != nil {
 		return err
 	}
-	lines := bufio.NewScanner(text)
+	lines := bufio.NewScanner(input.Lines(text))
 	lines.Split(splitLines())
 	lines.Buffer(make([]byte, 256<<10), maxLineBytes)
 	n := 0
