@@ -69,6 +69,9 @@ it uses sectors, P-states or customer classes, it is also shown without each.`,
 }
 
 func (s *simulation) run(cmd *cobra.Command, _ []string) error {
+	if err := cli.CheckNumbers(cmd, "migration-wh-per-gib", "boot-wh", "off-watts", "cpu-hour-price", "kwh-price", "host-hour-price"); err != nil {
+		return err
+	}
 	if err := chart.CheckPath(s.plot); err != nil {
 		return cli.BadInput(err)
 	}
