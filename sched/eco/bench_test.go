@@ -114,7 +114,7 @@ func BenchmarkReleaseAndPlace(b *testing.B) {
 	})
 }
 
-// BenchmarkLinearScan times the leanest scan for the same choice, without booking it.
+// BenchmarkLinearScan times the leanest scan for the tightest efficient host, without booking it.
 func BenchmarkLinearScan(b *testing.B) {
 	eachFleet(b, []int{100_000}, func(b *testing.B, w *workload) {
 		_, needs, where := w.fill()

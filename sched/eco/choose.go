@@ -1,61 +1,101 @@
 package eco
 
-// A choice is the best offer seen so far. Its host is nil before the first.
+import "math"
+
+// shortlist is how many running hosts of a class one search rates. It takes those
+// that have been on longest, which are the likeliest to stay on.
+const shortlist = 8
+
+// A choice is the best host seen so far, and its rate. The host is nil before the first.
 type choice struct {
-	host  *host
-	offer Offer
+	host *host
+	rate float64
 }
 
-func (c *choice) consider(h *host, offer Offer) {
-	if c.host == nil || offer.Compare(c.offer) < 0 {
-		c.host, c.offer = h, offer
+// consider breaks ties as Offer.Compare does.
+func (c *choice) consider(h *host, rate float64) {
+	if c.host == nil || rate < c.rate || rate == c.rate && h.on && (!c.host.on || h.spareCPU() < c.host.spareCPU()) {
+		c.host, c.rate = h, rate
 	}
 }
-
-func (p *Pool) hostAt(k key) *host { return &p.hosts[k.tie&^asleep] }
 
 func (p *Pool) choose(vm *VM) (*host, Offer, error) {
-	var best choice
-	p.considerWhole(&best, vm, true)
-	if best.host == nil {
-		best = p.bestReduced(vm)
+	var whole choice
+	p.considerWhole(&whole, vm, true)
+	if whole.host != nil {
+		return whole.host, whole.host.offer(vm), nil
 	}
-	if best.host == nil {
+	h, offer := p.bestReduced(vm)
+	if h == nil {
 		return nil, Offer{}, &RejectedError{vm.ID, p.whyNot(vm)}
 	}
-	if best.offer.AddedIncome < 0 {
+	if offer.AddedIncome < 0 {
 		return nil, Offer{}, &RejectedError{vm.ID, Unprofitable}
 	}
-	return best.host, best.offer, nil
+	return h, offer, nil
 }
 
 // considerWhole looks for a better host for vm with no CPU cut.
 func (p *Pool) considerWhole(best *choice, vm *VM, mayWake bool) {
+	var s survey
 	for _, g := range p.groups {
-		if best.host != nil && g.class.wattsPerCPU > best.offer.WattsPerCPU {
+		if best.host != nil && leastRateShare*g.class.wattsPerCPU > best.rate {
 			break
 		}
-		p.considerGroup(best, g, vm, mayWake)
+		if g.freeCPU >= vm.Needs.MilliCPU {
+			g.consider(best, vm, s.outlook(g, vm.Needs), mayWake)
+		}
 	}
 }
 
-// considerGroup goes from the fullest host with room to emptier ones, until an
-// offer is not costly. That is nearly always the first.
-func (p *Pool) considerGroup(best *choice, g *group, vm *VM, mayWake bool) {
-	top := g.class.capacity.MilliCPU
-	for freeCPU := vm.Needs.MilliCPU; freeCPU <= top; {
-		k, ok := g.index.root.first(freeCPU, &vm.Needs)
-		if !ok || !mayWake && k.freeCPU == top {
-			return
+// consider rates a shortlist of running hosts with room, another of those that
+// would stay within their usual load, and one that is off.
+func (g *group) consider(best *choice, vm *VM, o outlook, mayWake bool) {
+	need, left := g.class.space(vm.Needs, vm.Needs.MilliCPU), shortlist
+	withinUsual := vm.Needs.MilliCPU + g.class.capacity.MilliCPU - o.usualLoad
+	leftWithinUsual := shortlist
+	g.awake.root.visit(&need, func(h *host) bool {
+		if !vm.Constraints.allow(h) || !mayWake && len(h.guests) == 0 {
+			return true
 		}
-		h := p.hostAt(k)
-		offer := h.offer(vm)
-		if best.consider(h, offer); !offer.Costly {
-			return
+		best.consider(h, o.rate(true, h.used.MilliCPU, h.settled(o.now)))
+		if g.class.capacity.MilliCPU-h.used.MilliCPU >= withinUsual {
+			leftWithinUsual--
+		} else {
+			left--
 		}
-		freeCPU = k.freeCPU + 1
+		if left == 0 {
+			need = g.class.space(vm.Needs, withinUsual)
+		}
+		return leftWithinUsual > 0
+	})
+	if rate := o.rate(false, 0, 0); mayWake && (best.host == nil || rate < best.rate) {
+		g.asleep.root.visit(&space{room: vm.Needs}, func(h *host) bool {
+			allowed := vm.Constraints.allow(h)
+			if allowed {
+				best.consider(h, rate)
+			}
+			return !allowed
+		})
 	}
 }
+
+// emptiest returns the host with the most spare CPU among those that have room after cuts, or nil.
+func (g *group) emptiest(room Resources, constraints *Constraints) (found *host) {
+	need := space{room: room, spareCPU: math.MinInt64}
+	for _, x := range []*index{&g.awake, &g.asleep} {
+		x.root.visit(&need, func(h *host) bool {
+			if constraints.allow(h) {
+				found, need.spareCPU = h, h.spareCPU()+1
+			}
+			return true
+		})
+	}
+	return found
+}
+
+// space is the most of each resource that any one host of g has free.
+func (g *group) space() space { return g.awake.root.space().max(g.asleep.root.space()) }
 
 // leastNeeds returns what vm needs if it is cut as far as is allowed.
 func (p *Pool) leastNeeds(vm *VM) Resources {
@@ -69,9 +109,13 @@ func (p *Pool) leastNeeds(vm *VM) Resources {
 func (p *Pool) whyNot(vm *VM) Reason {
 	need, most, fitsOne := p.leastNeeds(vm), Resources{}, false
 	for _, g := range p.groups {
-		if g.class.capacity.Covers(need) {
-			most, fitsOne = most.max(g.index.root.room()), true
+		if !g.class.capacity.Covers(need) {
+			continue
 		}
+		if vm.Constraints != nil && g.emptiest(need, nil) != nil {
+			return Constrained
+		}
+		most, fitsOne = most.max(g.space().room), true
 	}
 	if !fitsOne {
 		return TooLarge

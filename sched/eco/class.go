@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/tenure/tenure/sched/eco/internal/hull"
 )
 
 // A Level grades the watts that a vCPU draws on a fully loaded host: "A" is
@@ -37,6 +39,11 @@ type Class struct {
 	limits   []int64  // each state's CPU capacity
 	// wattsPerCPU is that of the state that is most efficient at full load.
 	wattsPerCPU float64
+	// curve is the draw over all states, smoothed to be convex.
+	curve hull.Hull
+	// bestRate is the fewest watts per vCPU at any load, and bestLoad that load.
+	bestRate float64
+	bestLoad int64
 }
 
 // NewClass describes hosts with the given capacity and frequencies, the fastest
@@ -66,7 +73,21 @@ func NewClass(name string, capacity Resources, states ...PState) (*Class, error)
 		c.limits = append(c.limits, int64(math.Round(state.Speed*float64(capacity.MilliCPU))))
 		c.wattsPerCPU = min(c.wattsPerCPU, c.WattsPerCPU(i))
 	}
+	c.findBestLoad()
 	return c, nil
+}
+
+func (c *Class) findBestLoad() {
+	var points []hull.Point
+	for i, state := range c.states {
+		points = hull.AddCurve(points, c.limits[i], state.Watts)
+	}
+	c.curve, c.bestRate = hull.Below(points), math.Inf(1)
+	for _, p := range c.curve[1:] {
+		if rate := 1000 * p.Watts / p.MilliCPU; rate <= c.bestRate {
+			c.bestRate, c.bestLoad = rate, max(int64(p.MilliCPU), 1)
+		}
+	}
 }
 
 func cloneStates(states []PState) []PState {
@@ -115,27 +136,4 @@ func (c *Class) cheapest(milliCPU int64) (state int, watts float64) {
 		}
 	}
 	return state, watts
-}
-
-// Offer rates adding milliCPU to a host of this class that has busyMilliCPU and
-// is off if that is 0. It does not check that there is room, and so serves
-// schedulers that keep their own books. The offer names no host.
-func (c *Class) Offer(busyMilliCPU, milliCPU int64) Offer {
-	return c.offer(busyMilliCPU > 0, busyMilliCPU, milliCPU)
-}
-
-func (c *Class) offer(on bool, busy, milliCPU int64) Offer {
-	before, wattsBefore := c.cheapest(busy)
-	after, wattsAfter := c.cheapest(busy + milliCPU)
-	method, costly := Direct, !on
-	if !on {
-		method, wattsBefore = Woken, 0
-	} else if after < before {
-		_, wattsAlone := c.cheapest(milliCPU)
-		method, costly = Raised, wattsAfter-wattsBefore > wattsAlone
-	}
-	return Offer{
-		Method: method, Level: c.Level(after), WattsPerCPU: c.wattsPerCPU, AddedWatts: wattsAfter - wattsBefore,
-		Costly: costly, MilliCPU: milliCPU, SpareMilliCPU: c.capacity.MilliCPU - busy - milliCPU,
-	}
 }

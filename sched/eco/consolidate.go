@@ -27,13 +27,11 @@ type proposal struct {
 	savingWh float64
 }
 
-// A consolidation is one round of migration among pools, which the caller has locked.
+// A consolidation is one round of migration.
 type consolidation struct {
+	*books
 	now       time.Time
-	pools     []*Pool
 	lifetimes *lifetimes
-	// crossed is told of each VM that changes pool.
-	crossed func(id string, from, to *Pool)
 }
 
 // run makes the migrations that are expected to save the most energy each.
@@ -59,7 +57,7 @@ func (c *consolidation) run(budget int) []Action {
 			continue
 		}
 		for i, g := range plan.guests {
-			actions, moved[g] = c.migrate(actions, g, targets[i]), true
+			actions, moved[g] = c.migrate(actions, c.now, g, targets[i]), true
 		}
 		budget -= len(plan.guests)
 	}
@@ -68,43 +66,56 @@ func (c *consolidation) run(budget int) []Action {
 
 func (c *consolidation) proposals(p *Pool, budget int) []proposal {
 	var worthwhile []proposal
-	bestClass := math.Inf(1)
-	for _, other := range c.pools {
-		bestClass = min(bestClass, other.groups[0].class.wattsPerCPU)
-	}
-	propose := func(from *host, guests []*guest) {
-		for _, mayWake := range []bool{false, true} {
+	least := minSavingWh(budget)
+	propose := func(from *host, guests []*guest) bool {
+		before := len(worthwhile)
+		for _, mayWake := range []bool{true, false} {
 			plan := proposal{from: from, guests: guests, mayWake: mayWake}
-			if _, plan.savingWh = c.weigh(plan); plan.savingWh >= minSavingWh(budget) {
+			var targets []*host
+			targets, plan.savingWh = c.weigh(plan)
+			if plan.savingWh >= least {
 				worthwhile = append(worthwhile, plan)
 			}
+			if !slices.ContainsFunc(targets, func(h *host) bool { return len(h.guests) == 0 }) {
+				break // forbidding what was not done changes nothing
+			}
 		}
+		return len(worthwhile) > before
 	}
-	for i := range p.hosts {
-		h := &p.hosts[i]
-		if len(h.guests) == 0 || h.cut {
+	for _, h := range p.hosts {
+		if len(h.guests) == 0 || h.cut || h.cordoned {
 			continue
 		}
-		guests := slices.Clone(h.guests)
-		slices.SortFunc(guests, func(a, b *guest) int {
-			return cmp.Or(cmp.Compare(b.Needs.MilliCPU, a.Needs.MilliCPU), cmp.Compare(a.ID, b.ID))
-		})
-		watts := h.watts()
 		// No plan saves more than the source stops drawing, which rules most out cheaply.
-		if len(guests) <= budget && watts*savingHorizon >= minSavingWh(budget)*float64(len(guests)) {
-			propose(h, guests)
+		if len(h.guests) <= budget && h.watts()*savingHorizon >= least*float64(len(h.guests)) {
+			propose(h, h.largestFirst())
 		}
-		if len(guests) == 1 || h.group.class.wattsPerCPU == bestClass {
-			continue
-		}
-		for i, g := range guests {
-			_, without := h.group.class.cheapest(h.used.MilliCPU - g.Needs.MilliCPU)
-			if (watts-without)*c.lifetimes.remaining(c.now, g) >= minSavingWh(budget) {
-				propose(h, guests[i:i+1])
+		// If a guest is not worth moving, nor is one of the same size that will end sooner.
+		var refused []Resources
+		for _, g := range c.singles(h, least) {
+			if !slices.Contains(refused, g.Needs) && !propose(h, []*guest{g}) && g.Constraints == nil {
+				refused = append(refused, g.Needs)
 			}
 		}
 	}
 	return worthwhile
+}
+
+// singles returns the guests of h that might save leastWh by moving alone, those that will stay longest first.
+func (c *consolidation) singles(h *host, leastWh float64) []*guest {
+	if len(h.guests) == 1 {
+		return nil // moving it empties the host, which is a plan already
+	}
+	var guests []*guest
+	watts := h.watts()
+	for _, g := range h.guests {
+		_, without := h.group.class.cheapest(h.used.MilliCPU - g.Needs.MilliCPU)
+		if (watts-without)*savingHorizon >= leastWh && (watts-without)*c.lifetimes.remaining(c.now, g) >= leastWh && !c.now.Before(g.heldUntil) {
+			guests = append(guests, g)
+		}
+	}
+	slices.SortStableFunc(guests, func(a, b *guest) int { return cmp.Compare(b.hoursLeft, a.hoursLeft) })
+	return guests
 }
 
 // weigh finds a host for each of a plan's guests and returns the expected saving
@@ -116,25 +127,23 @@ func (c *consolidation) weigh(plan proposal) (targets []*host, savingWh float64)
 	// A host's idle draw goes on for as long as any of the guests stays, so it is counted apart.
 	load, longest, idleSaved := from.used.MilliCPU, 0.0, 0.0
 	for _, g := range plan.guests {
-		var to choice
-		for _, p := range c.pools {
-			p.considerWhole(&to, &g.VM, plan.mayWake)
-		}
-		if to.host == nil || !plan.leadsDownhill(to.host) {
+		to := destination(c.pools, g, plan.mayWake)
+		if to == nil || c.now.Before(g.heldUntil) {
 			return nil, 0
 		}
-		if !to.host.on {
-			_, idle := to.host.group.class.cheapest(0)
-			idleSaved, to.offer.AddedWatts = idleSaved-idle, to.offer.AddedWatts-idle
+		_, loaded := to.group.class.cheapest(to.used.MilliCPU + g.Needs.MilliCPU)
+		added := loaded - to.watts()
+		if !to.on {
+			idleSaved -= to.watts()
 		}
 		_, before := from.group.class.cheapest(load)
 		load -= g.Needs.MilliCPU
 		_, after := from.group.class.cheapest(load)
 		hours := c.lifetimes.remaining(c.now, g)
-		savingWh += (before-after-to.offer.AddedWatts)*hours - from.group.pool.opts.MigrationWhPerGiB*float64(g.Needs.Memory)/GiB
-		longest, targets = max(longest, hours), append(targets, to.host)
+		savingWh += (before-after-added)*hours - from.group.pool.opts.MigrationWhPerGiB*float64(g.Needs.Memory)/GiB
+		longest, targets = max(longest, hours), append(targets, to)
 		if len(targets) < len(plan.guests) {
-			defer to.host.reserve(*g)()
+			defer to.reserve(*g)()
 		}
 	}
 	if load == 0 {
@@ -144,19 +153,14 @@ func (c *consolidation) weigh(plan proposal) (targets []*host, savingWh float64)
 	return targets, (savingWh + idleSaved*longest) / float64(len(targets))
 }
 
-// leadsDownhill keeps VMs from going back and forth: they move to a more
-// efficient class, or within their own if that empties a host.
-func (plan proposal) leadsDownhill(to *host) bool {
-	here, there := plan.from.group.class.wattsPerCPU, to.group.class.wattsPerCPU
-	return there < here || there == here && len(plan.guests) == len(plan.from.guests)
-}
-
 // reserve holds room on h for a copy of a guest until undo is called.
 func (h *host) reserve(g guest) (undo func()) {
 	wasOn := h.on
 	h.unlist()
 	h.admit(&g)
-	h.on = true
+	if !wasOn {
+		h.wake(0)
+	}
 	h.list()
 	return func() {
 		h.unlist()
@@ -164,19 +168,4 @@ func (h *host) reserve(g guest) (undo func()) {
 		h.on = wasOn
 		h.list()
 	}
-}
-
-// migrate readies the target, moves g, and lets the source slow down or power off.
-func (c *consolidation) migrate(actions []Action, g *guest, to *host) []Action {
-	from, stays := g.host, *g
-	source, target := from.group.pool, to.group.pool
-	from.guests[g.slot] = &stays // holds the room on the source until the move is done
-	if source != target {
-		delete(source.guests, g.ID)
-		target.guests[g.ID], g.floor = g, target.leastNeeds(&g.VM).MilliCPU
-		c.crossed(g.ID, source, target)
-	}
-	actions = target.settle(actions, c.now, to, func() { to.admit(g) })
-	actions = target.act(actions, to, Action{Kind: Migrate, VM: g.ID, From: from.name})
-	return source.settle(actions, c.now, from, func() { from.evict(&stays) })
 }

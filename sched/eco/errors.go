@@ -30,6 +30,8 @@ const (
 	NoBandwidth Reason = "no-bandwidth"
 	// Fragmented means that some host has each resource free, but none has all.
 	Fragmented Reason = "fragmented"
+	// Constrained means that the hosts with room are ruled out by the VM's Constraints.
+	Constrained Reason = "constrained"
 	// Unprofitable means that the cuts would lose more income than the VM brings.
 	Unprofitable Reason = "unprofitable"
 	// NoBid means that no provider bid within an auction's price limit.
@@ -52,6 +54,8 @@ func mergeReasons(a, b Reason) Reason {
 		return b
 	case b == TooLarge || a == Unprofitable:
 		return a
+	case a == Constrained || b == Constrained:
+		return Constrained
 	}
 	return Fragmented
 }

@@ -24,12 +24,13 @@ type Sector interface {
 // say which are worth asking, and the sector that is chosen checks and books the
 // host itself, so a stale summary can cost energy but never overbook.
 type Global struct {
+	fleet
 	sectors   []Sector
 	mu        sync.Mutex
 	summaries []Summary
 	// owners holds each VM's sector, or inFlight while a call works on it.
 	owners map[string]int
-	// gate is held for reading by calls about one VM, and for writing while VMs may change sector.
+	// gate is held for reading by calls about one VM, and for writing while VMs may change sector or hosts change.
 	gate sync.RWMutex
 	// leaves are the sectors at any depth that are not a Global, and nested those that are.
 	leaves    []leaf
@@ -51,6 +52,13 @@ func NewGlobal(sectors ...Sector) (*Global, error) {
 	for i := range sectors {
 		g.refresh(i)
 		g.addLeaves(i)
+	}
+	g.owner = g
+	shared := newCensus()
+	for _, l := range g.leaves {
+		if p, ok := l.sector.(*Pool); ok {
+			p.join(shared)
+		}
 	}
 	return g, nil
 }
@@ -104,7 +112,7 @@ func (g *Global) best(vm VM, prospects []prospect) (int, Offer, error) {
 	winner, best, reason := -1, Offer{}, TooLarge
 	var failures error
 	for i, p := range prospects {
-		if winner >= 0 && best.Method != Reduced && p.wattsPerCPU > best.WattsPerCPU {
+		if winner >= 0 && best.Method != Reduced && leastRateShare*p.wattsPerCPU > best.rate() {
 			break
 		}
 		offer, err := g.sectors[p.sector].Quote(vm)
@@ -127,6 +135,8 @@ func (g *Global) Quote(vm VM) (Offer, error) {
 	if err := vm.check(); err != nil {
 		return Offer{}, err
 	}
+	g.gate.RLock()
+	defer g.gate.RUnlock()
 	_, offer, err := g.best(vm, g.prospects(vm.Needs))
 	return offer, err
 }

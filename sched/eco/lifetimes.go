@@ -98,11 +98,15 @@ func (l *lifetimes) refit(now time.Time, pools []*Pool) {
 
 // remaining returns the hours, of the next savingHorizon, that g is expected to stay.
 func (l *lifetimes) remaining(now time.Time, g *guest) float64 {
+	if g.estimated.Equal(now) && g.hoursLeft > 0 {
+		return g.hoursLeft
+	}
 	at := shapeAge{shapeOf(g.Needs), ageBin(now.Sub(g.since))}
 	hours, known := l.hoursLeft[at]
 	if curve := l.curves[at.shape]; !known && curve != nil {
 		hours, _ = curve.Given(binHours(float64(at.bin))).RestrictedMean(savingHorizon)
 		l.hoursLeft[at] = hours
 	}
+	g.hoursLeft, g.estimated = hours, now
 	return hours
 }

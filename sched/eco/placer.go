@@ -36,6 +36,8 @@ type VM struct {
 	Needs Resources
 	// Customer sets the price and how far the CPU may be cut. Nil pays nothing and is never cut.
 	Customer *Customer
+	// Constraints may be nil.
+	Constraints *Constraints
 }
 
 func (vm VM) check() error {
@@ -67,7 +69,11 @@ type Offer struct {
 	Level Level `json:"level"`
 	// WattsPerCPU is the efficiency of the host's class, at its best frequency.
 	WattsPerCPU float64 `json:"watts_per_cpu"`
-	AddedWatts  float64 `json:"added_watts"`
+	// Rate is the watts per vCPU that the VM is expected to cost over its life, at the loads
+	// that the host will have. If it is 0, WattsPerCPU stands for it.
+	Rate float64 `json:"rate,omitempty"`
+	// AddedWatts is the rise in the host's draw now.
+	AddedWatts float64 `json:"added_watts"`
 	// Costly marks an offer that wakes a host, or whose higher frequency adds more watts than waking one would.
 	Costly bool `json:"costly"`
 	// AddedIncome is per hour, less what the neighbours no longer pay.
@@ -79,16 +85,16 @@ type Offer struct {
 }
 
 // Compare is negative if o is better than other. Offers that cut CPU come last,
-// by income. The rest go by the efficiency of the class. Within one the tightest
-// fit wins, which lets emptier hosts drain; costly offers follow, by added watts.
+// by income. The rest go by Rate. Among equals the tightest fit wins, which lets
+// emptier hosts drain; costly offers follow, by added watts.
 func (o Offer) Compare(other Offer) int {
 	switch reduced := o.Method == Reduced; {
 	case reduced != (other.Method == Reduced):
 		return order(!reduced)
 	case reduced && o.AddedIncome != other.AddedIncome:
 		return order(o.AddedIncome > other.AddedIncome)
-	case o.WattsPerCPU != other.WattsPerCPU:
-		return order(o.WattsPerCPU < other.WattsPerCPU)
+	case o.rate() != other.rate():
+		return order(o.rate() < other.rate())
 	case o.Costly != other.Costly:
 		return order(other.Costly)
 	case o.Costly && o.AddedWatts != other.AddedWatts:
@@ -96,6 +102,8 @@ func (o Offer) Compare(other Offer) int {
 	}
 	return cmp.Compare(o.SpareMilliCPU, other.SpareMilliCPU)
 }
+
+func (o Offer) rate() float64 { return cmp.Or(o.Rate, o.WattsPerCPU) }
 
 func order(first bool) int {
 	if first {

@@ -1,9 +1,9 @@
 package eco
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
+	"sort"
 	"sync"
 	"time"
 )
@@ -26,15 +26,22 @@ type Options struct {
 // A Pool is the local scheduler: it keeps the books of a set of hosts. Placing
 // and releasing take time logarithmic in their number.
 type Pool struct {
-	opts      Options
+	fleet
+	opts Options
+	// sector is the path of its first host.
+	sector    string
 	mu        sync.Mutex
-	hosts     []host
+	hosts     []*host
 	byName    map[string]*host
 	groups    []*group // most efficient first
+	byClass   map[*Class]*group
 	guests    map[string]*guest
+	census    *census
 	history   tallies
 	lifetimes lifetimes
-	sequence  uint64
+	// sequence counts actions, and serial the times that a host was added or woken.
+	sequence uint64
+	serial   int64
 }
 
 // NewPool returns a scheduler for hosts, which are empty and have distinct names.
@@ -45,23 +52,52 @@ func NewPool(hosts []Host, opts Options) (*Pool, error) {
 	if opts.IdleTimeout < 0 || !(opts.MigrationWhPerGiB >= 0) {
 		return nil, fmt.Errorf("%w: negative option", ErrInvalid)
 	}
-	p := &Pool{opts: opts, hosts: make([]host, len(hosts)), byName: make(map[string]*host, len(hosts)), guests: map[string]*guest{}, history: tallies{}}
-	groups := map[*Class]*group{}
-	for i, given := range hosts {
-		g := groups[given.Class]
-		if g == nil {
-			g = &group{pool: p, class: given.Class}
-			if opts.TopFrequency {
-				g.class, _ = NewClass(g.class.name, g.class.capacity, g.class.states[0]) // part of a valid class
-			}
-			groups[given.Class], p.groups = g, append(p.groups, g)
-		}
-		p.hosts[i] = host{name: given.Name, group: g, position: int64(i)}
-		p.hosts[i].list()
-		p.byName[given.Name] = &p.hosts[i]
+	p := newPool(hosts[0].Sector, opts, newCensus())
+	for _, h := range hosts {
+		p.add(h)
 	}
-	slices.SortStableFunc(p.groups, func(a, b *group) int { return cmp.Compare(a.class.wattsPerCPU, b.class.wattsPerCPU) })
 	return p, nil
+}
+
+func newPool(sector string, opts Options, c *census) *Pool {
+	p := &Pool{opts: opts, sector: sector, byName: map[string]*host{}, byClass: map[*Class]*group{}, guests: map[string]*guest{}, census: c, history: tallies{}}
+	p.owner = p
+	return p
+}
+
+func (p *Pool) add(given Host) {
+	p.serial++
+	h := &host{name: given.Name, group: p.groupOf(given.Class), position: p.serial}
+	p.hosts, p.byName[h.name] = append(p.hosts, h), h
+	h.list()
+}
+
+func (p *Pool) groupOf(class *Class) *group {
+	if g := p.byClass[class]; g != nil {
+		return g
+	}
+	g := &group{pool: p, class: class, count: p.census.countOf(class)}
+	if p.opts.TopFrequency {
+		g.class, _ = NewClass(class.name, class.capacity, class.states[0]) // part of a valid class
+	}
+	i := sort.Search(len(p.groups), func(i int) bool { return p.groups[i].class.wattsPerCPU > g.class.wattsPerCPU })
+	p.groups, p.byClass[class] = slices.Insert(p.groups, i, g), g
+	return g
+}
+
+// remove takes out an empty host.
+func (p *Pool) remove(h *host) {
+	h.unlist()
+	delete(p.byName, h.name)
+	p.hosts = slices.DeleteFunc(p.hosts, func(other *host) bool { return other == h })
+	if h.group.hosts == 0 {
+		delete(p.byClass, h.group.count.class)
+		p.groups = slices.DeleteFunc(p.groups, func(g *group) bool { return g == h.group })
+	}
+}
+
+func errSameName(name string) error {
+	return fmt.Errorf("%w: two hosts are called %q", ErrInvalid, name)
 }
 
 func checkHosts(hosts []Host) error {
@@ -74,7 +110,7 @@ func checkHosts(hosts []Host) error {
 			return fmt.Errorf("%w: host %q has no class from NewClass", ErrInvalid, h.Name)
 		}
 		if seen[h.Name] {
-			return fmt.Errorf("%w: two hosts are called %q", ErrInvalid, h.Name)
+			return errSameName(h.Name)
 		}
 		seen[h.Name] = true
 	}
@@ -103,11 +139,14 @@ func (p *Pool) Place(now time.Time, vm VM) (Placement, error) {
 	if err != nil {
 		return Placement{}, err
 	}
-	return Placement{offer, p.book(now, h, vm, offer.MilliCPU)}, nil
+	g := p.book(now, vm, offer.MilliCPU)
+	return Placement{offer, p.settle(nil, now, h, func() { h.admit(g) })}, nil
 }
 
 // Adopt books a VM that has been running on the named host since the given
-// time. A program that restarts uses it to rebuild the books.
+// time, whatever its Constraints or a cordon say. A program that restarts uses it
+// to rebuild the books. The host counts as on, and its frequency is left for
+// Maintain to set once all of its VMs are known.
 func (p *Pool) Adopt(since time.Time, vm VM, hostName string) ([]Action, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -116,12 +155,22 @@ func (p *Pool) Adopt(since time.Time, vm VM, hostName string) ([]Action, error) 
 	}
 	h := p.byName[hostName]
 	if h == nil {
-		return nil, fmt.Errorf("%w: no host is called %q", ErrInvalid, hostName)
+		return nil, errNoHost(hostName)
 	}
 	if need := p.leastNeeds(&vm); !h.room().Covers(need) {
 		return nil, &RejectedError{vm.ID, shortage(h.room(), need)}
 	}
-	return p.book(since, h, vm, vm.Needs.MilliCPU), nil
+	g := p.book(since, vm, vm.Needs.MilliCPU)
+	p.census.advance(since)
+	h.change(func() {
+		h.foundOn(since)
+		h.admit(g)
+	})
+	var actions []Action
+	if h.state != unknownState {
+		actions = p.setFrequency(actions, h)
+	}
+	return p.reshare(actions, h), nil
 }
 
 func (p *Pool) checkNew(vm VM) error {
@@ -131,10 +180,12 @@ func (p *Pool) checkNew(vm VM) error {
 	return vm.check()
 }
 
-func (p *Pool) book(now time.Time, h *host, vm VM, granted int64) []Action {
-	g := &guest{VM: vm, granted: granted, floor: p.leastNeeds(&vm).MilliCPU, since: now}
+func (p *Pool) book(since time.Time, vm VM, granted int64) *guest {
+	vm.Constraints = vm.Constraints.clone()
+	g := &guest{VM: vm, granted: granted, floor: p.leastNeeds(&vm).MilliCPU, since: since}
 	p.guests[vm.ID] = g
-	return p.settle(nil, now, h, func() { h.admit(g) })
+	p.census.noteSize(granted)
+	return g
 }
 
 // Release frees a VM's resources. Its neighbours get back CPU that was cut, and
@@ -151,54 +202,60 @@ func (p *Pool) Release(now time.Time, id string) ([]Action, error) {
 	return p.settle(nil, now, g.host, func() { g.host.evict(g) }), nil
 }
 
-// Maintain implements Maintainer. It takes time linear in the number of VMs.
+// Maintain implements Maintainer. It also repeats what Failed and Adopt left
+// undone. It takes time linear in the number of VMs.
 func (p *Pool) Maintain(now time.Time, migrations int) []Action {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	actions := (&consolidation{now: now, pools: []*Pool{p}, lifetimes: &p.lifetimes}).run(migrations)
-	for i := range p.hosts {
-		if h := &p.hosts[i]; p.idledOut(now, h) {
-			h.unlist()
-			actions = p.powerOff(actions, h)
-			h.list()
+	b, unlock := p.lock()
+	defer unlock()
+	actions := (&consolidation{books: b, now: now, lifetimes: &p.lifetimes}).run(migrations)
+	p.census.advance(now)
+	for _, h := range p.hosts {
+		if h.on && h.stale || p.idledOut(now, h) {
+			h.change(func() { actions = p.align(actions, now, h) })
 		}
 	}
 	return actions
 }
 
-// settle changes who is on h, and appends the actions that bring its power,
-// shares and frequency into line.
+// settle changes who is on h, and appends the actions that follow from it.
 func (p *Pool) settle(actions []Action, now time.Time, h *host, change func()) []Action {
+	p.census.advance(now)
 	h.unlist()
 	defer h.list()
 	change()
 	if !h.on {
-		h.on = true
+		h.wake(0)
 		actions = p.act(actions, h, Action{Kind: PowerOn})
 	}
-	if len(h.guests) == 0 {
-		h.idleSince, h.cut = now, false
-		if p.idledOut(now, h) {
-			return p.powerOff(actions, h)
-		}
+	h.idleSince = now
+	return p.align(actions, now, h)
+}
+
+// align appends the actions that bring a running host's power, frequency and shares into line with its guests.
+func (p *Pool) align(actions []Action, now time.Time, h *host) []Action {
+	h.stale = false
+	if p.idledOut(now, h) {
+		h.on, h.cut = false, false
+		return p.act(actions, h, Action{Kind: PowerOff})
 	}
+	return p.reshare(p.setFrequency(actions, h), h)
+}
+
+func (p *Pool) setFrequency(actions []Action, h *host) []Action {
 	class := h.group.class
-	if len(class.states) > 1 {
-		if state, _ := class.cheapest(h.used.MilliCPU); state != h.state {
-			h.state = state
-			actions = p.act(actions, h, Action{Kind: SetFrequency, State: state, MHz: class.states[state].MHz, Speed: class.states[state].Speed})
-		}
+	if len(class.states) == 1 {
+		return actions
 	}
-	return p.reshare(actions, h)
+	state, _ := class.cheapest(h.used.MilliCPU)
+	if state == h.state {
+		return actions
+	}
+	h.state = state
+	return p.act(actions, h, Action{Kind: SetFrequency, State: state, MHz: class.states[state].MHz, Speed: class.states[state].Speed})
 }
 
 func (p *Pool) idledOut(now time.Time, h *host) bool {
-	return h.on && len(h.guests) == 0 && now.Sub(h.idleSince) >= p.opts.IdleTimeout
-}
-
-func (p *Pool) powerOff(actions []Action, h *host) []Action {
-	h.on, h.state = false, 0
-	return p.act(actions, h, Action{Kind: PowerOff})
+	return h.on && !h.cordoned && len(h.guests) == 0 && now.Sub(h.idleSince) >= p.opts.IdleTimeout
 }
 
 func (p *Pool) act(actions []Action, h *host, action Action) []Action {

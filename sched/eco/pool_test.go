@@ -2,6 +2,7 @@ package eco_test
 
 import (
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -65,6 +66,34 @@ func TestEfficientClassFirstThenTightestFit(t *testing.T) {
 	require.ErrorIs(t, err, eco.ErrPlaced)
 	_, err = p.Release(start, "z")
 	require.ErrorIs(t, err, eco.ErrNotPlaced)
+}
+
+func TestHostsAreRatedAtTheLoadsTheyWillHave(t *testing.T) {
+	t.Parallel()
+	curve := func(gib int64, watts ...float64) *eco.Class {
+		return must(eco.NewClass("c", size(16, gib), eco.PState{Speed: 1, Watts: watts}))
+	}
+	// 12.5 W per vCPU at full load, but 7.5 at three quarters of it.
+	steep, straight := curve(64, 30, 50, 70, 90, 200), curve(64, 60, 190)
+	p := pool(eco.Options{}, straight, steep, steep, steep)
+	var chosen []string
+	for _, id := range []string{"a", "b", "c", "d"} {
+		chosen = append(chosen, must(p.Place(start, vm(id, 4))).Host)
+	}
+	require.Equal(t, []string{"h1", "h1", "h1", "h2"}, chosen, "the steep last quarter is left unused")
+
+	// Memory would hold the first class to a quarter of its CPU, where it needs 20 W per vCPU.
+	hungry := eco.VM{ID: "v", Needs: size(2, 8)}
+	require.Equal(t, "h1", must(pool(eco.Options{}, curve(16, 60, 140), straight).Quote(hungry)).Host)
+	require.Equal(t, "h0", must(pool(eco.Options{}, curve(64, 60, 140), straight).Quote(hungry)).Host)
+}
+
+func TestAHostThatWillStayOnIsPreferred(t *testing.T) {
+	t.Parallel()
+	p := pool(eco.Options{}, slices.Repeat([]*eco.Class{efficient}, 4)...)
+	must(p.Adopt(start, vm("new", 10), "h0"))
+	must(p.Adopt(start.AddDate(0, -1, 0), vm("old", 2), "h1"))
+	require.Equal(t, "h1", must(p.Quote(vm("v", 2))).Host)
 }
 
 func TestRejectionNamesWhatRanOut(t *testing.T) {

@@ -14,27 +14,6 @@ import (
 	"github.com/tenure/tenure/sched/eco/replay"
 )
 
-// A scan is the pool's rule with no index: it looks at every host.
-type scan struct {
-	hosts []eco.Host
-	used  []eco.Resources
-}
-
-func newScan(hosts []eco.Host) *scan { return &scan{hosts, make([]eco.Resources, len(hosts))} }
-
-// best returns the first host with the best offer, or -1.
-func (s *scan) best(needs eco.Resources) (int, eco.Offer) {
-	winner, best := -1, eco.Offer{}
-	for i, h := range s.hosts {
-		if h.Class.Capacity().Covers(s.used[i].Add(needs)) {
-			if offer := h.Class.Offer(s.used[i].MilliCPU, needs.MilliCPU); winner < 0 || offer.Compare(best) < 0 {
-				winner, best = i, offer
-			}
-		}
-	}
-	return winner, best
-}
-
 func randomNeeds(random *rand.Rand) eco.Resources {
 	return eco.Resources{MilliCPU: 250 * (1 + random.Int64N(24)), Memory: random.Int64N(40), Disk: random.Int64N(30), Bandwidth: random.Int64N(30)}
 }
@@ -58,13 +37,28 @@ func randomFleet(random *rand.Rand, n int) []eco.Host {
 	return hosts
 }
 
-func TestIndexPicksWhatAScanPicks(t *testing.T) {
+// A scan keeps its own books, and looks at every host.
+type scan struct {
+	hosts []eco.Host
+	used  []eco.Resources
+}
+
+func (s *scan) hasRoom(needs eco.Resources) bool {
+	for i, h := range s.hosts {
+		if h.Class.Capacity().Covers(s.used[i].Add(needs)) {
+			return true
+		}
+	}
+	return false
+}
+
+func TestIndexFindsRoomWheneverAScanDoes(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(40) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		hosts := randomFleet(random, 1+random.IntN(500))
-		var placer eco.Placer = must(eco.NewPool(hosts, eco.Options{}))
-		sectored := seed%4 == 0
-		if sectored {
+		var placer eco.Sector = must(eco.NewPool(hosts, eco.Options{}))
+		if seed%4 == 0 {
 			placer = must(eco.NewSectors(hosts, eco.Options{}))
 		}
 		type booking struct {
@@ -72,35 +66,75 @@ func TestIndexPicksWhatAScanPicks(t *testing.T) {
 			host int
 		}
 		var live []booking
-		s := newScan(hosts)
+		s := scan{hosts, make([]eco.Resources, len(hosts))}
 		for step := range 12 * len(hosts) {
+			now := start.Add(time.Duration(step) * time.Hour)
 			// The fleet fills and then empties, which splits and drops the index's nodes.
 			if filling := step < 7*len(hosts); len(live) > 0 && random.IntN(10) == 0 == filling {
 				i := random.IntN(len(live))
-				must(placer.Release(start, live[i].vm.ID))
+				must(placer.Release(now, live[i].vm.ID))
 				s.used[live[i].host] = s.used[live[i].host].Sub(live[i].vm.Needs)
 				live = slices.Delete(live, i, i+1)
 				continue
 			}
 			vm := eco.VM{ID: strconv.Itoa(step), Needs: randomNeeds(random)}
-			want, offer := s.best(vm.Needs)
-			placed, err := placer.Place(start, vm)
-			require.Equal(t, want < 0, err != nil, "seed %d step %d: %v", seed, step, err)
-			if err != nil {
-				continue
+			quote, _ := placer.Quote(vm)
+			placed, err := placer.Place(now, vm)
+			if s.hasRoom(vm.Needs) != (err == nil) || quote != placed.Offer {
+				t.Fatalf("seed %d step %d: quoted %+v, placed %+v: %v", seed, step, quote, placed.Offer, err)
 			}
-			got := must(strconv.Atoi(placed.Host))
-			// Sectors break ties by their own order.
-			if placed.Compare(offer) != 0 || !sectored && got != want {
-				t.Fatalf("seed %d step %d: placed on %d with %+v; a scan finds %d with %+v", seed, step, got, placed.Offer, want, offer)
+			if err == nil {
+				got := must(strconv.Atoi(placed.Host))
+				s.used[got], live = s.used[got].Add(vm.Needs), append(live, booking{vm, got})
+				require.True(t, hosts[got].Class.Capacity().Covers(s.used[got]))
 			}
-			s.used[got], live = s.used[got].Add(vm.Needs), append(live, booking{vm, got})
 		}
 	}
 }
 
+// With a sector for each host, every host that could win is asked for a quote. A pool of
+// so few hosts that its shortlist holds them all must find as good an offer.
+func TestPoolPicksTheBestOfAllQuotes(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(100) {
+		random := rand.New(rand.NewPCG(seed, 3))
+		hosts := randomFleet(random, 8)
+		whole := must(eco.NewPool(hosts, eco.Options{}))
+		var singles []eco.Sector
+		for i := range hosts {
+			singles = append(singles, must(eco.NewPool(hosts[i:i+1], eco.Options{})))
+		}
+		tree := must(eco.NewGlobal(singles...))
+		for step := range 30 {
+			vm := eco.VM{ID: strconv.Itoa(step), Needs: randomNeeds(random)}
+			best, err := whole.Quote(vm)
+			if err != nil {
+				continue
+			}
+			var rates []float64
+			for _, single := range singles {
+				if offer, err := single.Quote(vm); err == nil {
+					rates = append(rates, offer.Rate)
+				}
+			}
+			require.Equal(t, slices.Min(rates), best.Rate, "seed %d step %d", seed, step)
+			require.Equal(t, best.Rate, must(tree.Quote(vm)).Rate)
+			since := start.Add(time.Duration(step) * 24 * time.Hour)
+			must(whole.Adopt(since, vm, best.Host))
+			must(tree.Adopt(since, vm, best.Host))
+		}
+	}
+}
+
+func randomConstraints(random *rand.Rand) *eco.Constraints {
+	if random.IntN(3) > 0 {
+		return nil
+	}
+	return &eco.Constraints{AntiAffinity: []string{strconv.Itoa(random.IntN(5))}, AvoidHosts: []string{strconv.Itoa(random.IntN(10))}}
+}
+
 // The replay keeps separate books from the actions, and fails the moment that a
-// host is over any capacity at its frequency or a VM is below its floor.
+// host is over any capacity at its frequency or a VM is below its floor or against its constraints.
 func TestNoCapacityOrFloorIsEverBroken(t *testing.T) {
 	methods, migrations := map[eco.Method]int{}, 0
 	for seed := range uint64(24) {
@@ -109,7 +143,7 @@ func TestNoCapacityOrFloorIsEverBroken(t *testing.T) {
 		var requests []replay.Request
 		for i := range 600 {
 			requests = append(requests, replay.Request{
-				VM:      eco.VM{ID: strconv.Itoa(i), Needs: randomNeeds(random), Customer: []*eco.Customer{nil, gold, silver, bronze}[random.IntN(4)]},
+				VM:      eco.VM{ID: strconv.Itoa(i), Needs: randomNeeds(random), Constraints: randomConstraints(random), Customer: []*eco.Customer{nil, gold, silver, bronze}[random.IntN(4)]},
 				Arrival: time.Duration(random.IntN(50)) * time.Hour, Lifetime: time.Duration(random.ExpFloat64() * float64(10*time.Hour)),
 			})
 		}

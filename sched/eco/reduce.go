@@ -7,15 +7,13 @@ import (
 
 // bestReduced tries, in each class, the host that needs the smallest cuts to
 // take vm, and keeps the one that leaves the most income.
-func (p *Pool) bestReduced(vm *VM) choice {
-	var best choice
+func (p *Pool) bestReduced(vm *VM) (best *host, bestOffer Offer) {
 	need := p.leastNeeds(vm)
 	for _, group := range p.groups {
-		k, ok := group.index.root.last(&need)
-		if !ok {
+		h := group.emptiest(need, vm.Constraints)
+		if h == nil {
 			continue
 		}
-		h := p.hostAt(k)
 		offer := h.offer(vm)
 		guests := append(slices.Clone(h.guests), &guest{VM: *vm})
 		offer.Method, offer.AddedIncome = Reduced, 0
@@ -28,9 +26,11 @@ func (p *Pool) bestReduced(vm *VM) choice {
 		if offer.AddedIncome < 0 && offer.AddedIncome > -1e-9 {
 			offer.AddedIncome = 0
 		}
-		best.consider(h, offer)
+		if best == nil || offer.Compare(bestOffer) < 0 {
+			best, bestOffer = h, offer
+		}
 	}
-	return best
+	return best, bestOffer
 }
 
 // shares returns each guest's CPU once shortfall has been cut from their needs.
@@ -61,9 +61,14 @@ func shares(guests []*guest, shortfall int64) []int64 {
 	return granted
 }
 
+// shrinksTo takes a guest whose share is unknown to have all that it needs.
+func (g *guest) shrinksTo(milliCPU int64) bool {
+	return milliCPU < g.granted || g.granted == unknownShare && milliCPU < g.Needs.MilliCPU
+}
+
 // reshare divides the CPU of a host that is, or just was, short of it.
 func (p *Pool) reshare(actions []Action, h *host) []Action {
-	shortfall := -h.key().freeCPU
+	shortfall := -h.spareCPU()
 	if shortfall <= 0 && !h.cut {
 		return actions
 	}
@@ -72,7 +77,7 @@ func (p *Pool) reshare(actions []Action, h *host) []Action {
 	// Shrinking comes first, so that the host is never over its capacity in between.
 	for _, shrinking := range []bool{true, false} {
 		for i, g := range h.guests {
-			if granted[i] != g.granted && granted[i] < g.granted == shrinking {
+			if granted[i] != g.granted && g.shrinksTo(granted[i]) == shrinking {
 				g.granted = granted[i]
 				actions = p.act(actions, h, Action{Kind: Resize, VM: g.ID, MilliCPU: g.granted})
 			}

@@ -21,6 +21,7 @@ type LevelSummary struct {
 	Hosts       int     `json:"hosts"`
 	Running     int     `json:"running"`
 	// FreeMilliCPU is the total at top frequency, and FreeRunningMilliCPU the part on running hosts.
+	// Cordoned hosts have nothing free.
 	FreeMilliCPU        int64 `json:"free_milli_cpu"`
 	FreeRunningMilliCPU int64 `json:"free_running_milli_cpu"`
 	// Largest is the most of each resource that is free on any one host.
@@ -58,8 +59,7 @@ func (p *Pool) Summary() Summary {
 
 // largest returns the most of each resource that a host of g has free without cuts.
 func (g *group) largest() Resources {
-	largest := g.index.root.room()
-	emptiest, _ := g.index.root.last(&Resources{})
-	largest.MilliCPU = max(emptiest.freeCPU, 0)
-	return largest
+	most := g.space()
+	most.room.MilliCPU = max(most.spareCPU, 0)
+	return most.room
 }

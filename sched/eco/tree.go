@@ -25,15 +25,18 @@ func newSubtree(hosts []Host, opts Options, depth int) (*Global, error) {
 	}
 	parts := map[string][]Host{}
 	for _, h := range hosts {
-		var name string
-		name, h.Sector, _ = strings.Cut(h.Sector, "/")
+		name, _ := cutPath(h.Sector, depth)
 		parts[name] = append(parts[name], h)
+	}
+	goesDeeper := func(h Host) bool {
+		_, rest := cutPath(h.Sector, depth)
+		return rest != ""
 	}
 	var sectors []Sector
 	for _, name := range slices.Sorted(maps.Keys(parts)) {
 		var sector Sector
 		var err error
-		if slices.ContainsFunc(parts[name], func(h Host) bool { return h.Sector != "" }) {
+		if slices.ContainsFunc(parts[name], goesDeeper) {
 			sector, err = newSubtree(parts[name], opts, depth+1)
 		} else {
 			sector, err = NewPool(parts[name], opts)
@@ -44,6 +47,15 @@ func newSubtree(hosts []Host, opts Options, depth int) (*Global, error) {
 		sectors = append(sectors, sector)
 	}
 	return NewGlobal(sectors...)
+}
+
+// cutPath returns the part of a path at a depth, and what follows it.
+func cutPath(path string, depth int) (name, rest string) {
+	rest = path
+	for range depth + 1 {
+		name, rest, _ = strings.Cut(rest, "/")
+	}
+	return name, rest
 }
 
 // A leaf is a sector at the bottom of a tree, with the way up from it.
@@ -95,23 +107,23 @@ func (g *Global) Adopt(since time.Time, vm VM, hostName string) ([]Action, error
 			return actions, err
 		}
 	}
-	return nil, fmt.Errorf("%w: no host is called %q", ErrInvalid, hostName)
+	return nil, errNoHost(hostName)
 }
 
 // Maintain consolidates the tree's Pools as one, but for the Isolated. What is
 // left of the budget goes to the other Maintainers, which take turns at being
 // first. It refreshes all summaries.
 func (g *Global) Maintain(now time.Time, migrations int) []Action {
-	for _, scheduler := range append([]*Global{g}, g.nested...) {
-		scheduler.gate.Lock()
-		defer scheduler.gate.Unlock()
-	}
-	actions := g.consolidate(now, migrations)
+	defer g.closeGates()()
+	b, unlock := g.lockPools()
+	b.pools = b.joined()
+	actions := (&consolidation{books: b, now: now, lifetimes: &g.lifetimes}).run(migrations)
+	unlock()
 	migrations -= countMigrations(actions)
 	g.turn++
 	for i := range g.leaves {
 		l, budget := g.leaves[(g.turn+i)%len(g.leaves)], migrations
-		if l.joined() != nil {
+		if p, ok := l.sector.(*Pool); ok && !p.opts.Isolated {
 			budget = 0
 		}
 		if m, ok := l.sector.(Maintainer); ok {
@@ -123,28 +135,71 @@ func (g *Global) Maintain(now time.Time, migrations int) []Action {
 	return actions
 }
 
-// joined returns the leaf's Pool if VMs may migrate into and out of it.
-func (l leaf) joined() *Pool {
-	if p, ok := l.sector.(*Pool); ok && !p.opts.Isolated {
-		return p
+// closeGates waits for the calls about single VMs anywhere in the tree, and holds off new ones.
+func (g *Global) closeGates() (open func()) {
+	tree := append([]*Global{g}, g.nested...)
+	for _, scheduler := range tree {
+		scheduler.gate.Lock()
 	}
-	return nil
-}
-
-func (g *Global) consolidate(now time.Time, budget int) []Action {
-	leaves := map[*Pool]leaf{}
-	c := consolidation{now: now, lifetimes: &g.lifetimes, crossed: func(id string, from, to *Pool) {
-		leaves[from].record(id, false)
-		leaves[to].record(id, true)
-	}}
-	for _, l := range g.leaves {
-		if p := l.joined(); p != nil && leaves[p].sector == nil {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			leaves[p], c.pools = l, append(c.pools, p)
+	return func() {
+		for _, scheduler := range tree {
+			scheduler.gate.Unlock()
 		}
 	}
-	return c.run(budget)
+}
+
+// lockPools returns the books of the tree's Pools. The gates must be closed.
+func (g *Global) lockPools() (*books, func()) {
+	b, leaves := &books{}, map[*Pool]leaf{}
+	include := func(l leaf) {
+		if p, ok := l.sector.(*Pool); ok && leaves[p].sector == nil {
+			p.mu.Lock()
+			leaves[p], b.pools = l, append(b.pools, p)
+		}
+	}
+	for _, l := range g.leaves {
+		include(l)
+	}
+	b.crossed = func(id string, from, to *Pool) {
+		leaves[from].record(id, false)
+		leaves[to].record(id, true) // a nil pool has no schedulers above it
+	}
+	b.poolFor = func(sector string) *Pool {
+		if i := slices.IndexFunc(b.pools, func(p *Pool) bool { return p.sector == sector }); i >= 0 {
+			return b.pools[i]
+		}
+		p := newPool(sector, b.pools[0].opts, b.pools[0].census)
+		include(g.addSector(p))
+		return p
+	}
+	return b, func() {
+		for p := range leaves {
+			p.mu.Unlock()
+		}
+	}
+}
+
+// addSector puts p directly below g. The shape of a tree bears only on how many sectors are asked for a quote.
+func (g *Global) addSector(p *Pool) leaf {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.sectors, g.summaries = append(g.sectors, p), append(g.summaries, Summary{})
+	g.addLeaves(len(g.sectors) - 1)
+	return g.leaves[len(g.leaves)-1]
+}
+
+func (g *Global) lock() (*books, func()) {
+	open := g.closeGates()
+	b, unlock := g.lockPools()
+	return b, func() {
+		unlock()
+		for _, l := range g.leaves {
+			if _, local := l.sector.(*Pool); local {
+				l.refresh()
+			}
+		}
+		open()
+	}
 }
 
 func countMigrations(actions []Action) (n int) {

@@ -21,6 +21,8 @@ const (
 	MostAllocated Baseline = "most-allocated"
 	// FirstFit takes the first host with room, in a shuffled order.
 	FirstFit Baseline = "first-fit"
+	// EfficientFirst takes the first host with room, by rising watts per vCPU at full load.
+	EfficientFirst Baseline = "efficient-first"
 	// PABFD is power-aware best fit: it takes the host whose draw rises least.
 	PABFD Baseline = "pabfd"
 )
@@ -33,7 +35,7 @@ type BaselineOptions struct {
 
 // NewBaseline returns a baseline's placer for hosts. It is not safe for concurrent use.
 func NewBaseline(baseline Baseline, hosts []eco.Host, opts BaselineOptions) (eco.Placer, error) {
-	s := &scanner{hosts: slices.Clone(hosts), used: make([]eco.Resources, len(hosts)), bookings: map[string]booking{}}
+	s := &scanner{hosts: slices.Clone(hosts), used: make([]eco.Resources, len(hosts)), groups: make([]antiAffinity, len(hosts)), bookings: map[string]booking{}}
 	switch baseline {
 	case Spread:
 		s.cost = func(class *eco.Class, busy, _ int64) float64 { return share(class, busy) }
@@ -41,6 +43,8 @@ func NewBaseline(baseline Baseline, hosts []eco.Host, opts BaselineOptions) (eco
 		s.cost = func(class *eco.Class, busy, more int64) float64 { return -share(class, busy+more) }
 	case FirstFit:
 		s.cost = func(*eco.Class, int64, int64) float64 { return 0 }
+	case EfficientFirst:
+		s.cost = func(class *eco.Class, _, _ int64) float64 { return class.WattsPerCPU(0) }
 	case PABFD:
 		s.cost = addedWatts
 	}
@@ -66,13 +70,14 @@ func addedWatts(class *eco.Class, busy, more int64) float64 {
 type scanner struct {
 	hosts    []eco.Host
 	used     []eco.Resources
+	groups   []antiAffinity
 	bookings map[string]booking
 	cost     func(class *eco.Class, busy, more int64) float64
 }
 
 type booking struct {
-	host  int
-	needs eco.Resources
+	host int
+	vm   eco.VM
 }
 
 func (s *scanner) Place(_ time.Time, vm eco.VM) (eco.Placement, error) {
@@ -82,12 +87,15 @@ func (s *scanner) Place(_ time.Time, vm eco.VM) (eco.Placement, error) {
 	best, least, reason := -1, math.Inf(1), eco.TooLarge
 	for i, h := range s.hosts {
 		capacity := h.Class.Capacity()
-		if capacity.Covers(s.used[i].Add(vm.Needs)) {
+		fits := capacity.Covers(s.used[i].Add(vm.Needs))
+		if fits && !s.groups[i].admits(h.Name, vm) {
+			reason = eco.Constrained
+		} else if fits {
 			// Rounding must not break the ties between hosts on one straight piece of a curve.
 			if cost := s.cost(h.Class, s.used[i].MilliCPU, vm.Needs.MilliCPU); cost < least-1e-9 {
 				best, least = i, cost
 			}
-		} else if capacity.Covers(vm.Needs) && reason != eco.Fragmented {
+		} else if capacity.Covers(vm.Needs) && reason != eco.Fragmented && reason != eco.Constrained {
 			reason = eco.NoCPU
 			if capacity.MilliCPU-s.used[i].MilliCPU >= vm.Needs.MilliCPU {
 				reason = eco.Fragmented
@@ -101,7 +109,8 @@ func (s *scanner) Place(_ time.Time, vm eco.VM) (eco.Placement, error) {
 	if s.used[best].MilliCPU == 0 {
 		placement.Method, placement.Actions = eco.Woken, []eco.Action{{Kind: eco.PowerOn, Host: placement.Host}}
 	}
-	s.used[best], s.bookings[vm.ID] = s.used[best].Add(vm.Needs), booking{best, vm.Needs}
+	s.used[best], s.bookings[vm.ID] = s.used[best].Add(vm.Needs), booking{best, vm}
+	s.groups[best].add(vm)
 	return placement, nil
 }
 
@@ -111,7 +120,9 @@ func (s *scanner) Release(_ time.Time, id string) ([]eco.Action, error) {
 		return nil, fmt.Errorf("VM %q is %w", id, eco.ErrNotPlaced)
 	}
 	delete(s.bookings, id)
-	if s.used[b.host] = s.used[b.host].Sub(b.needs); s.used[b.host].MilliCPU > 0 {
+	s.groups[b.host].remove(b.vm)
+	s.used[b.host] = s.used[b.host].Sub(b.vm.Needs)
+	if s.used[b.host].MilliCPU > 0 {
 		return nil, nil
 	}
 	return []eco.Action{{Kind: eco.PowerOff, Host: s.hosts[b.host].Name}}, nil

@@ -2,8 +2,9 @@ package replay
 
 import (
 	"cmp"
+	"fmt"
+	"math"
 	"slices"
-	"sort"
 	"time"
 
 	"github.com/tenure/tenure/sched/eco"
@@ -16,95 +17,99 @@ type Bound struct {
 	PowerKW []float64
 }
 
-// LowerBound packs the CPU demand of each instant, in fractions of VMs and
-// ignoring other resources, on the convex envelopes of the hosts' power curves.
-// It leaves out VMs that fit no host, and demand beyond the fleet's capacity.
+// LowerBound finds, for each instant, the least power of whole hosts whose CPU and
+// memory cover the demand in sum. VMs may be split and moved freely, and a running
+// host draws by the convex hull of its power curves. It ignores disk, bandwidth and
+// constraints, and leaves out VMs that fit no host and demand beyond the fleet's capacity.
 func LowerBound(hosts []eco.Host, requests []Request) (Bound, error) {
 	requests = byArrival(requests)
 	if err := check(hosts, requests); err != nil {
 		return Bound{}, err
 	}
-	counts := map[*eco.Class]int{}
-	var classes []*eco.Class
-	for _, h := range hosts {
-		if counts[h.Class]++; counts[h.Class] == 1 {
-			classes = append(classes, h.Class)
-		}
-	}
+	floor := newPowerFloor(hosts)
 	type step struct {
-		at       time.Duration
-		milliCPU int64
+		at     time.Duration
+		change demand
 	}
 	var steps []step
 	for _, r := range requests {
-		if slices.ContainsFunc(classes, func(c *eco.Class) bool { return c.Capacity().Covers(r.VM.Needs) }) {
-			steps = append(steps, step{r.Arrival, r.VM.Needs.MilliCPU}, step{r.Arrival + r.Lifetime, -r.VM.Needs.MilliCPU})
+		if slices.ContainsFunc(floor.classes, func(c *eco.Class) bool { return c.Capacity().Covers(r.VM.Needs) }) {
+			cpu, memory := float64(r.VM.Needs.MilliCPU), float64(r.VM.Needs.Memory)
+			steps = append(steps, step{r.Arrival, demand{cpu, memory}}, step{r.Arrival + r.Lifetime, demand{-cpu, -memory}})
 		}
 	}
 	slices.SortFunc(steps, func(a, b step) int { return cmp.Compare(a.at, b.at) })
 
-	least := fleetEnvelope(classes, counts)
-	now := requests[0].Arrival
-	m := meter{start: now, span: requests[len(requests)-1].Arrival - now}
-	var demand int64
+	now, end := requests[0].Arrival, requests[len(requests)-1].Arrival
+	m := meter{start: now, span: end - now}
+	var d demand
 	for _, s := range steps {
-		m.draw(now, s.at, least.watts(float64(demand)))
-		now, demand = s.at, demand+s.milliCPU
+		if s.at > now && now < end {
+			m.draw(now, s.at, floor.watts(d))
+		}
+		now, d = s.at, demand{d.milliCPU + s.change.milliCPU, d.memory + s.change.memory}
 	}
 	var bound Bound
 	bound.KWh, bound.PowerKW = m.read()
 	return bound, nil
 }
 
-type point struct{ milliCPU, watts float64 }
+// cellsPerDoubling makes demands that are within about 2% share one solution.
+const cellsPerDoubling = 32
 
-func slope(from, to point) float64 { return (to.watts - from.watts) / (to.milliCPU - from.milliCPU) }
-
-// An envelope is a convex curve that starts at the origin.
-type envelope []point
-
-func (e envelope) watts(milliCPU float64) float64 {
-	i := sort.Search(len(e), func(i int) bool { return e[i].milliCPU > milliCPU })
-	if i == len(e) {
-		return e[i-1].watts
-	}
-	return e[i-1].watts + (milliCPU-e[i-1].milliCPU)*slope(e[i-1], e[i])
+// A powerFloor gives the least watts at which a fleet can meet a demand.
+type powerFloor struct {
+	classes  []*eco.Class
+	kinds    []kind
+	capacity demand
+	solved   map[demand][]plane // by the low corner of a cell
 }
 
-// classEnvelope is the lower convex hull of being off and of every state's curve.
-func classEnvelope(class *eco.Class) envelope {
-	var points []point
-	for i, state := range class.States() {
-		for j, watts := range state.Watts[1:] {
-			points = append(points, point{float64(class.MilliCPU(i)) * float64(j+1) / float64(len(state.Watts)-1), watts})
+func newPowerFloor(hosts []eco.Host) *powerFloor {
+	f := &powerFloor{solved: map[demand][]plane{}}
+	// Classes that differ only in name are one kind, which saves branching among equals.
+	byClass, byLikeness := map[*eco.Class]int{}, map[string]int{}
+	for _, h := range hosts {
+		i, seen := byClass[h.Class]
+		if !seen {
+			k := newKind(h.Class)
+			likeness := fmt.Sprint(k, h.Class.Capacity())
+			if _, alike := byLikeness[likeness]; !alike {
+				byLikeness[likeness], f.kinds, f.classes = len(f.kinds), append(f.kinds, k), append(f.classes, h.Class)
+			}
+			i = byLikeness[likeness]
+			byClass[h.Class] = i
 		}
+		f.kinds[i].count++
+		f.capacity.milliCPU += f.kinds[i].capacity.milliCPU
+		f.capacity.memory += f.kinds[i].capacity.memory
 	}
-	slices.SortFunc(points, func(a, b point) int {
-		return cmp.Or(cmp.Compare(a.milliCPU, b.milliCPU), cmp.Compare(a.watts, b.watts))
-	})
-	hull := envelope{{}}
-	for _, p := range slices.CompactFunc(points, func(a, b point) bool { return a.milliCPU == b.milliCPU }) {
-		for n := len(hull); n > 1 && slope(hull[n-2], hull[n-1]) >= slope(hull[n-2], p); n-- {
-			hull = hull[:n-1]
-		}
-		hull = append(hull, p)
-	}
-	return hull
+	return f
 }
 
-// fleetEnvelope strings the pieces of all hosts' envelopes together, cheapest first.
-func fleetEnvelope(classes []*eco.Class, counts map[*eco.Class]int) envelope {
-	var pieces []point
-	for _, class := range classes {
-		hull, n := classEnvelope(class), float64(counts[class])
-		for i := 1; i < len(hull); i++ {
-			pieces = append(pieces, point{n * (hull[i].milliCPU - hull[i-1].milliCPU), n * (hull[i].watts - hull[i-1].watts)})
-		}
+func (f *powerFloor) watts(d demand) float64 {
+	if d.milliCPU < 1 {
+		return 0
 	}
-	slices.SortStableFunc(pieces, func(a, b point) int { return cmp.Compare(slope(point{}, a), slope(point{}, b)) })
-	fleet := envelope{{}}
-	for i, piece := range pieces {
-		fleet = append(fleet, point{fleet[i].milliCPU + piece.milliCPU, fleet[i].watts + piece.watts})
+	d = demand{min(d.milliCPU, f.capacity.milliCPU), min(max(d.memory, 0), f.capacity.memory)}
+	var low, high demand
+	low.milliCPU, high.milliCPU = cell(d.milliCPU)
+	low.memory, high.memory = cell(d.memory)
+	planes := f.solved[low]
+	if planes == nil {
+		planes = planesFor(f.kinds, low, high)
+		f.solved[low] = planes
 	}
-	return fleet
+	watts := math.Inf(1)
+	for _, p := range planes {
+		watts = min(watts, p.at(d))
+	}
+	return max(watts, 0)
+}
+
+// cell returns the ends of the range of amounts that share a solution with x.
+func cell(x float64) (low, high float64) {
+	fraction, exponent := math.Frexp(x)
+	step := math.Floor(fraction * 2 * cellsPerDoubling)
+	return math.Ldexp(step/(2*cellsPerDoubling), exponent), math.Ldexp((step+1)/(2*cellsPerDoubling), exponent)
 }

@@ -14,6 +14,7 @@ type machine struct {
 	state  int
 	on     bool
 	ready  time.Duration
+	groups antiAffinity
 }
 
 type tenant struct {
@@ -115,6 +116,10 @@ func (l *ledger) moveIn(vm eco.VM, m *machine, milliCPU int64) error {
 	if milliCPU < vm.Customer.Floor(vm.Needs.MilliCPU) || milliCPU > vm.Needs.MilliCPU {
 		return fmt.Errorf("VM %q is granted %d of %d milli-CPU, which its customer does not accept", vm.ID, milliCPU, vm.Needs.MilliCPU)
 	}
+	if !m.groups.admits(m.Name, vm) {
+		return fmt.Errorf("VM %q is on host %q against its constraints", vm.ID, m.Name)
+	}
+	m.groups.add(vm)
 	if name := vm.Customer.Name(); name != "" {
 		share := float64(milliCPU) / float64(vm.Needs.MilliCPU)
 		if least, seen := l.result.LeastShare[name]; !seen || share < least {
@@ -130,6 +135,7 @@ func (l *ledger) moveIn(vm eco.VM, m *machine, milliCPU int64) error {
 func (l *ledger) moveOut(t *tenant) {
 	delete(l.tenants, t.vm.ID)
 	l.bill(t, -1)
+	t.machine.groups.remove(t.vm)
 	_ = l.change(t.machine, func() { t.machine.used = t.machine.used.Sub(t.holds) }) // less load cannot overbook
 }
 

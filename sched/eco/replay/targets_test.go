@@ -15,7 +15,7 @@ import (
 
 func TestHuaweiTrace(t *testing.T) {
 	if testing.Short() {
-		t.Skip("replays 61,769 VMs nine times")
+		t.Skip("replays 61,769 VMs ten times")
 	}
 	path := func(name string) string { return shareddata.Path(t, "energy/"+name) }
 	customers := must(inventory.ReadCustomersFile("../../../examples/eco/customers.csv"))
@@ -29,7 +29,9 @@ func TestHuaweiTrace(t *testing.T) {
 	migrating := run(hosts, eco.Options{}, budget)
 
 	t.Run("agrees with a separate implementation", func(t *testing.T) {
-		require.InDelta(t, 2096, bound, 1)
+		require.InEpsilon(t, 2096, bound, 0.002, "fractions of hosts, and no memory, lose little here")
+		efficient := must(replay.NewBaseline(replay.EfficientFirst, hosts, replay.BaselineOptions{}))
+		require.InEpsilon(t, 2581, must(replay.Run(t.Context(), efficient, hosts, requests, replay.Options{})).KWh, 0.002)
 		pabfd := must(replay.NewBaseline(replay.PABFD, hosts, replay.BaselineOptions{}))
 		require.InEpsilon(t, 2796, must(replay.Run(t.Context(), pabfd, hosts, requests, replay.Options{})).KWh, 0.02)
 	})
@@ -67,6 +69,16 @@ func TestHuaweiTrace(t *testing.T) {
 			require.GreaterOrEqual(t, cutting.LeastShare[c.Name()], float64(c.Floor(1000))/1000-1e-9)
 		}
 	})
+}
+
+func TestNearTies(t *testing.T) {
+	t.Parallel()
+	requests := must(replay.ReadFile(shareddata.Path(t, "energy/huawei-east-1-days00-15.csv.gz"), replay.ReadOptions{}))
+	// The best baselines' kWh, from a separate implementation.
+	for fleet, best := range map[string]float64{"fleet-near-tie-1.csv": 1378, "fleet-near-tie-2.csv": 3884} {
+		hosts := must(inventory.ReadFleetFile(shareddata.Path(t, "energy/"+fleet), inventory.FleetOptions{}))
+		require.Less(t, must(replay.Run(t.Context(), must(eco.NewPool(hosts, eco.Options{})), hosts, requests, replay.Options{})).KWh, best, fleet)
+	}
 }
 
 func TestAlibabaTrace(t *testing.T) {

@@ -172,7 +172,7 @@ func (s *simulation) policies(hosts []eco.Host) ([]policy, error) {
 	if s.customers != "" {
 		policies = append(policies, variant("eco-reject", sectored, eco.Options{NeverReduce: true}))
 	}
-	for _, baseline := range []replay.Baseline{replay.PABFD, replay.FirstFit, replay.MostAllocated, replay.Spread} {
+	for _, baseline := range []replay.Baseline{replay.PABFD, replay.EfficientFirst, replay.FirstFit, replay.MostAllocated, replay.Spread} {
 		policies = append(policies, policy{string(baseline), func() (eco.Placer, error) {
 			return replay.NewBaseline(baseline, hosts, replay.BaselineOptions{Seed: s.seed})
 		}})
