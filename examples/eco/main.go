@@ -1,6 +1,6 @@
-// Eco embeds the energy-aware scheduler. It fills a small, made-up data centre
-// until CPU has to be cut, lets most VMs leave, and consolidates the rest,
-// printing every action that a real actuator would carry out.
+// Eco runs the energy-aware scheduler in a reconcile loop, as an orchestrator
+// would. A small, made-up data centre is adopted, filled until CPU has to be
+// cut, repaired and consolidated, and some of its actions fail.
 //
 //	go run ./examples/eco
 package main
@@ -8,9 +8,11 @@ package main
 import (
 	"context"
 	_ "embed"
-	"errors"
 	"fmt"
+	"io"
 	"log"
+	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,30 +29,13 @@ var (
 	customersCSV string
 )
 
-// A printer stands where calls to hypervisors and power controllers would.
-type printer struct{}
-
-func (printer) Apply(_ context.Context, a eco.Action) error {
-	switch a.Kind {
-	case eco.SetFrequency:
-		fmt.Printf("    %s runs at %d MHz\n", a.Host, a.MHz)
-	case eco.Resize:
-		fmt.Printf("    %s gets %.1f vCPU\n", a.VM, float64(a.MilliCPU)/1000)
-	case eco.Migrate:
-		fmt.Printf("    %s moves from %s to %s\n", a.VM, a.From, a.Host)
-	default:
-		fmt.Printf("    %s %s\n", a.Kind, a.Host)
-	}
-	return nil
-}
-
 func main() {
-	if err := run(context.Background(), printer{}); err != nil {
+	if _, err := run(context.Background(), os.Stdout); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func load() (*eco.Global, []*eco.Customer, error) {
+func load() ([]eco.Host, []*eco.Customer, error) {
 	pstates, err := inventory.ReadPStates(strings.NewReader(pstatesCSV))
 	if err != nil {
 		return nil, nil, err
@@ -60,51 +45,64 @@ func load() (*eco.Global, []*eco.Customer, error) {
 		return nil, nil, err
 	}
 	customers, err := inventory.ReadCustomers(strings.NewReader(customersCSV))
-	if err != nil {
-		return nil, nil, err
-	}
-	scheduler, err := eco.NewSectors(hosts, eco.Options{})
-	return scheduler, customers, err
+	return hosts, customers, err
 }
 
-func run(ctx context.Context, actuator eco.Actuator) error {
-	scheduler, customers, err := load()
+func run(ctx context.Context, out io.Writer) (*reconciler, error) {
+	hosts, customers, err := load()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	carryOut := func(actions []eco.Action, err error) error {
-		for i := 0; i < len(actions) && err == nil; i++ {
-			err = actuator.Apply(ctx, actions[i])
-		}
-		return err
+	gold, bronze := customers[0], customers[len(customers)-1]
+	vm := func(id string, cpus int64, customer *eco.Customer, constraints *eco.Constraints) eco.VM {
+		return eco.VM{ID: id, Needs: eco.Resources{MilliCPU: cpus * 1000, Memory: cpus * eco.GiB}, Customer: customer, Constraints: constraints}
 	}
-
-	now := time.Now()
-	var running []string
-	for i, cpus := range []int64{48, 48, 16, 16, 12, 20, 32, 24, 30, 8, 16, 60} {
-		customer := customers[i%len(customers)]
-		vm := eco.VM{ID: fmt.Sprint(customer.Name(), "-", i), Needs: eco.Resources{MilliCPU: cpus * 1000, Memory: cpus * eco.GiB}, Customer: customer}
-		placed, err := scheduler.Place(now, vm)
-		if errors.As(err, new(*eco.RejectedError)) {
-			fmt.Println(err)
-			continue
-		} else if err != nil {
-			return err
-		}
-		fmt.Printf("%s: %.1f of %d vCPU on %s (%s, level %s)\n", vm.ID, float64(placed.MilliCPU)/1000, cpus, placed.Host, placed.Method, placed.Level)
-		if err := carryOut(placed.Actions, nil); err != nil {
-			return err
-		}
-		running = append(running, vm.ID)
+	now := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	web, apart := vm("web", 8, gold, nil), &eco.Constraints{AntiAffinity: []string{"db"}}
+	want := spec{hosts: hosts, vms: []eco.VM{web}, maintenance: map[string]bool{}}
+	dc := &dataCentre{
+		out: out, on: map[string]bool{"old-1": true, "old-2": true},
+		running: map[string]instance{web.ID: {web, "old-1", now.AddDate(0, -1, 0)}},
+	}
+	r, err := newReconciler(now, hosts, dc)
+	if err != nil {
+		return nil, err
 	}
 
-	now = now.Add(8 * time.Hour)
-	for _, id := range append(running[:2:2], running[6:]...) {
-		fmt.Println(id, "leaves")
-		if err := carryOut(scheduler.Release(now, id)); err != nil {
-			return err
+	for _, step := range []struct {
+		title  string
+		change func()
+	}{
+		{"starting up with one VM running, whose migration will fail", func() { dc.failNext = eco.Migrate }},
+		{"two database replicas must stay apart, and a licence rules out a host", func() {
+			want.vms = append(want.vms, vm("db-a", 16, gold, apart), vm("db-b", 16, gold, apart),
+				vm("cad", 12, gold, &eco.Constraints{AvoidHosts: []string{"new-1"}}))
+		}},
+		{"batch work fills the fleet, and a host will not start", func() {
+			dc.failNext = eco.PowerOn
+			for i := range 8 {
+				want.vms = append(want.vms, vm(fmt.Sprint("batch-", i), 24, bronze, nil))
+			}
+		}},
+		{"the batch work ends, a host is added, and new-1 goes into maintenance", func() {
+			want.vms, want.maintenance["new-1"] = want.vms[:4], true
+			want.hosts = append(want.hosts, eco.Host{Name: "new-3", Class: hosts[0].Class, Sector: "hall-3"})
+		}},
+		{"new-1 is back, and new-2 dies", func() {
+			want.maintenance["new-1"] = false
+			want.hosts = slices.DeleteFunc(want.hosts, func(h eco.Host) bool { return h.Name == "new-2" })
+			dc.destroy("new-2")
+		}},
+	} {
+		fmt.Fprintln(out, step.title)
+		step.change()
+		// A real loop runs on every event, and every few minutes besides.
+		for range 3 {
+			if err := r.reconcile(ctx, now, want); err != nil {
+				return nil, err
+			}
+			now = now.Add(4 * time.Hour)
 		}
 	}
-	fmt.Println("consolidating")
-	return carryOut(scheduler.Maintain(now, 10), nil)
+	return r, nil
 }
