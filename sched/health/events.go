@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 )
@@ -68,9 +69,7 @@ type familyState struct {
 func conditionsOf(events []Event, now time.Time) []*condition {
 	log := conditionLog{byText: map[string]*condition{}, latest: map[string]*condition{}, asserted: map[familyState][]*condition{}}
 	for _, event := range events {
-		if !event.Time.After(now.Add(clockSlack)) {
-			log.add(event, now)
-		}
+		log.add(event, now)
 	}
 	return log.all
 }
@@ -83,7 +82,7 @@ func (l *conditionLog) add(event Event, now time.Time) {
 	if event.Level < Warning && !event.Cleared && !isCorrectedError(event.Message) {
 		return
 	}
-	text := strings.TrimPrefix(event.Sensor+": "+event.Message, ": ")
+	text := event.text()
 	c := l.byText[text]
 	if c == nil && event.code == "deassert" && strings.Contains(event.Sensor, "#") {
 		c = l.latest[event.Sensor] // a Redfish log may word the end of a condition unlike its beginning
@@ -125,7 +124,9 @@ func (l *conditionLog) endWorse(state familyState) {
 func eventReasons(snapshots []Snapshot, now time.Time) []Reason {
 	var reasons []Reason
 	var old []*condition
-	for _, c := range conditionsOf(distinctEvents(snapshots), now) {
+	events := distinctEvents(snapshots)
+	past := sort.Search(len(events), func(i int) bool { return events[i].Time.After(now.Add(clockSlack)) })
+	for _, c := range conditionsOf(events[:past], now) {
 		if c.level < Warning {
 			continue
 		} else if now.Sub(c.last) > eventMemory {
@@ -142,8 +143,15 @@ func eventReasons(snapshots []Snapshot, now time.Time) []Reason {
 		}
 		reasons = append(reasons, Reason{"event", OK, 0, fmt.Sprintf("older faults, not counted: %d; the latest, %s, is %s", len(old), when, latest.text)})
 	}
+	// A wrong clock, or a day taken for the month, must not hide a fault.
+	if later := slices.DeleteFunc(events[past:], func(e Event) bool { return e.Level < Warning || e.Cleared }); len(later) > 0 {
+		reasons = append(reasons, Reason{"event", OK, 0, fmt.Sprintf("faults dated later, not counted: %d; the first, on %s, is %s",
+			len(later), later[0].Time.Format(time.DateOnly), later[0].text())})
+	}
 	return reasons
 }
+
+func (e Event) text() string { return strings.TrimPrefix(e.Sensor+": "+e.Message, ": ") }
 
 // reason lowers the condition's level by one if it has cleared, and by one if it is over a day old.
 func (c *condition) reason(now time.Time) Reason {

@@ -23,6 +23,8 @@ const (
 	fleetNames = "fleet|cluster|system"
 )
 
+const stillDown = "outages without an end, taken as still going on"
+
 // traceStart is day 0 of a fault trace, which has no dates.
 var traceStart = time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC)
 
@@ -74,7 +76,7 @@ func readOutageTable(t *input.Table) (Records, error) {
 	}
 	return Records{
 		Fleets: slices.SortedFunc(maps.Values(fleets), func(a, b Fleet) int { return cmp.Compare(a.Name, b.Name) }),
-		Warnings: slices.Concat(ongoing.Warning("outages without an end, taken as still going on"),
+		Warnings: slices.Concat(ongoing.Warning(stillDown),
 			nameless.Warning("outages without a node, taken as those of one more node in their fleet"), warnOfOneNode(t, node)),
 	}, t.Err()
 }
@@ -97,9 +99,10 @@ func checkedTime(t *input.Table, c input.Column) time.Time {
 }
 
 // readFaultTrace reads the InfiniteHBD format. Faults of one node may overlap, so an end closes the oldest.
-func readFaultTrace(text []byte) ([]Fleet, error) {
+func readFaultTrace(text []byte) (Records, error) {
 	const maxDays = 36500
 	var outages []Outage
+	var earlier, ongoing input.Tally
 	open := map[string][]int{}
 	j := input.NewJSON(bytes.NewReader(text))
 	readEvent := func() error {
@@ -123,6 +126,8 @@ func readFaultTrace(text []byte) ([]Fleet, error) {
 			outages = append(outages, Outage{Node: event.Node, Start: when})
 		case !strings.EqualFold(event.Type, "fault_end"):
 			return fmt.Errorf("event_type %.40q is not fault_start or fault_end", event.Type)
+		case pending == nil: // no fault of this node has begun within the trace
+			earlier.Add(0)
 		case len(pending) == 0 || when.Before(outages[pending[0]].Start):
 			return fmt.Errorf("a fault of %.40q ends before it starts", event.Node)
 		default:
@@ -131,12 +136,16 @@ func readFaultTrace(text []byte) ([]Fleet, error) {
 		return nil
 	}
 	if err := j.Documents(func() error { return j.Array(readEvent) }); err != nil {
-		return nil, err
+		return Records{}, err
 	}
 	if len(outages) == 0 {
-		return nil, errors.New("line 1: the list has no faults")
+		return Records{}, errors.New("line 1: the list has no faults, or each ends before it starts")
 	}
-	return []Fleet{{Outages: outages}}, nil
+	for _, pending := range open {
+		ongoing.N += len(pending)
+	}
+	warnings := append(earlier.Warning("faults left out because they began before the trace"), ongoing.Warning(stillDown)...)
+	return Records{Fleets: []Fleet{{Outages: outages}}, Warnings: warnings}, nil
 }
 
 func readStateTable(t *input.Table) (Records, error) {

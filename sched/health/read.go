@@ -48,7 +48,7 @@ func Read(r io.Reader) (Records, error) {
 	case start[0] == '{':
 		records, err = readRedfish(text)
 	case start[0] == '[':
-		records.Fleets, err = readFaultTrace(text)
+		records, err = readFaultTrace(text)
 	default:
 		if t, noHeader := input.NewTable(bytes.NewReader(text), startNames, endNames); noHeader == nil {
 			records, err = readOutageTable(t)

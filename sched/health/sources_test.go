@@ -90,6 +90,12 @@ func TestEventTimes(t *testing.T) {
 	require.Equal(t, health.Critical, read(t, "1,,,Linux kernel panic: Fatal excep\nFan,900,RPM,ok").Snapshot.Events[0].Level)
 }
 
+func TestAFaultInTheFutureIsMentioned(t *testing.T) {
+	log := read(t, "1 | 04/03/2025 | 12:00:00 | Memory | Uncorrectable ECC | Asserted").Snapshot
+	risk := health.Assess(health.Node{Snapshots: []health.Snapshot{*log}}, noon, health.Options{})
+	require.Equal(t, []health.Reason{{"event", health.OK, 0, "faults dated later, not counted: 1; the first, on 2025-04-03, is Memory: Uncorrectable ECC"}}, risk.Reasons)
+}
+
 func TestDiscreteSensorWithAReadingAsCSV(t *testing.T) {
 	want := health.Sensor{Name: "PSU", Value: new(0.0), Unit: "Watts", State: "Presence detected, Failure detected", Level: health.Warning}
 	for _, padding := range []string{"", ",,,,,,,,,,,"} {
@@ -128,8 +134,9 @@ func TestNothingIsPassedOverSilently(t *testing.T) {
 		`{"Members":[],"Members@odata.nextLink":"/next"}`:                "the collection is partial",
 		`{"Members":[{"Message":"x","Created":"soon"}]}`:                 "time cannot be read",
 		`{"Fans":[{"Status":{"State":"Disabled","Health":"Critical"}}]}`: "absent or disabled",
-		"node,start,end\na,2024-01-01,NULL":                              "still going on: 1",
-		"box,start,end\na,2024-01-01,2024-01-02":                         "these are not read: box",
+		`[{"node_id":"a","event_time":1,"event_type":"fault_end"},{"event_time":1,"event_type":"fault_start"},{"event_time":2,"event_type":"fault_end"}]`: "began before the trace: 1",
+		"node,start,end\na,2024-01-01,NULL":      "still going on: 1",
+		"box,start,end\na,2024-01-01,2024-01-02": "these are not read: box",
 	} {
 		warnings := read(t, text).Warnings
 		require.Len(t, warnings, 1, text)

@@ -49,7 +49,7 @@ func TestRedfishWalk(t *testing.T) {
 		"/s":                 `{"Members":[{ID:"/s/1"}]}`,
 		"/s/1":               `{ID:"/s/1","Name":"System","Status":{"HealthRollup":"Warning"}}`,
 		"/m":                 `{"Members":[{ID:"/m/1"}]}`,
-		"/m/1":               `{"LogServices":{ID:"/m/1/l"}}`,
+		"/m/1":               `{"LogServices":{ID:"/m/1/l"},"Status":{"Health":"Critical"}}`,
 		"/m/1/l":             `{"Members":[{ID:"/l/Sel"},{ID:"/l/Audit"}]}`,
 		"/l/Sel":             `{"Entries":{ID:"/l/Sel/Entries"}}`,
 		"/l/Audit":           `{"Entries":{ID:"/l/Audit/Entries"}}`,
@@ -58,8 +58,13 @@ func TestRedfishWalk(t *testing.T) {
 		"/l/Sel/Entries?p=2": `{"Members":[{ID:"/e/2"}],"Members@odata.nextLink":"/l/Sel/Entries"}`,
 		"/e/2":               `{ID:"/e/2","Message":"second"}`,
 	})
+	var log strings.Builder
+	poller.Logger = slog.New(slog.NewTextHandler(&log, nil))
 	snapshot, err := poller.Poll(t.Context())
 	require.NoError(t, err)
+	for _, warning := range []string{"/absent is not judged", "own health is Critical", "are not read: Audit"} {
+		require.Contains(t, log.String(), warning)
+	}
 	var found []string
 	for _, sensor := range snapshot.Sensors {
 		found = append(found, sensor.Name)

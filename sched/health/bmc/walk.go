@@ -20,7 +20,7 @@ import (
 // partLinks are the properties that lead from a chassis, a system or one of their parts to further parts.
 var partLinks = []string{
 	"ThermalSubsystem", "Fans", "Pumps", "LeakDetection", "LeakDetectors", "PowerSubsystem", "PowerSupplies", "Batteries",
-	"Processors", "Memory", "Storage", "SimpleStorage", "Controllers", "Drives", "Volumes", "NetworkAdapters",
+	"Processors", "Memory", "Storage", "SimpleStorage", "Controllers", "Drives", "Volumes", "NetworkAdapters", "PCIeDevices",
 }
 
 // otherLogs matches the logs that are not of hardware events, by their ID. Dell's Lclog repeats the SEL among its logins and jobs.
@@ -66,8 +66,13 @@ func (w *walk) service(ctx context.Context) error {
 			return err
 		}
 	}
-	// A manager's own health is not the machine's.
-	return w.follow(ctx, root, "Managers", func(manager resource) error { return w.logs(ctx, manager) })
+	return w.follow(ctx, root, "Managers", func(manager resource) error {
+		var status struct{ Health string }
+		if json.Unmarshal(manager["Status"], &status) == nil && status.Health != "" && !strings.EqualFold(status.Health, "OK") {
+			input.Warn(w.Logger, fmt.Sprintf("the controller's own health is %.20s, which is not counted against the machine", status.Health))
+		}
+		return w.logs(ctx, manager)
+	})
 }
 
 // machine reads a chassis or a system.
