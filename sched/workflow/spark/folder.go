@@ -21,21 +21,38 @@ var (
 	databricksName = regexp.MustCompile(`^eventlog(?:-(\d{4}-\d\d-\d\d--\d\d-\d\d))?(?:\.gz)?$`)
 )
 
-// readFolder takes in the parts of a rolling log, Spark's or Databricks's.
-func (b *builder) readFolder(dir string) error {
+// maxFolderDepth reaches a log from the top of a Databricks cluster's delivery: CLUSTER/eventlog/DRIVER/CONTEXT.
+const maxFolderDepth = 4
+
+// readFolder takes in the parts of a rolling log, Spark's or Databricks's. Failing
+// those, it takes the folder's only file, or goes on into its only folder.
+func (b *builder) readFolder(dir string, depth int) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return err
 	}
-	var names []string
+	var names, folders []string
 	for _, entry := range entries {
-		if !entry.IsDir() {
-			names = append(names, entry.Name())
+		switch name := entry.Name(); {
+		case strings.HasPrefix(name, "."): // such as Hadoop's checksums
+		case entry.IsDir():
+			folders = append(folders, name)
+		default:
+			names = append(names, name)
 		}
+	}
+	if slices.Contains(folders, "eventlog") { // beside the output of the driver and the executors
+		names, folders = nil, []string{"eventlog"}
+	}
+	if len(names) == 0 && len(folders) == 1 && depth < maxFolderDepth {
+		return b.readFolder(filepath.Join(dir, folders[0]), depth+1)
 	}
 	parts, err := b.rollingParts(names)
 	if err == nil && parts == nil {
 		parts, err = databricksParts(names)
+	}
+	if parts == nil && len(names) == 1 && len(folders) == 0 {
+		parts = names
 	}
 	if err == nil && parts == nil {
 		err = errors.New("give one application's log: a file, or the folder that holds its parts, named events_N_APP, or eventlog and eventlog-DATE.gz")

@@ -44,7 +44,7 @@ func ReadFile(path string) (*Profile, error) {
 		return input.File(path, Read)
 	}
 	b := newBuilder()
-	if err := b.readFolder(path); err != nil {
+	if err := b.readFolder(path, 0); err != nil {
 		return nil, err
 	}
 	profile, err := b.finish()

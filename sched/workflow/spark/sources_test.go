@@ -97,14 +97,17 @@ func TestSlotsAndPartialAreStored(t *testing.T) {
 }
 
 func TestDatabricksFolder(t *testing.T) {
-	dir := t.TempDir()
+	cluster := t.TempDir()
+	dir := filepath.Join(cluster, "eventlog", "0310-abc_10_0_0_1", "7109")
+	require.NoError(t, os.MkdirAll(dir, 0o700))
+	require.NoError(t, os.Mkdir(filepath.Join(cluster, "driver"), 0o700))
 	for i, part := range [][2]string{
 		{"eventlog-2026-03-09--23-00.gz", start + job(0, "")}, {"eventlog-2026-03-10--00-00", job(1, "")}, {"eventlog", job(2, "") + end},
 	} {
 		text := fmt.Sprintf(`{"Event":"DBCEventLoggingListenerMetadata","Rollover Number":%d}`+"\n%s", i, part[1])
 		require.NoError(t, os.WriteFile(filepath.Join(dir, part[0]), []byte(text), 0o600))
 	}
-	p, err := ReadFile(dir)
+	p, err := ReadFile(cluster)
 	require.NoError(t, err)
 	assert.Equal(t, profileOf(t, start+job(0, "")+job(1, "")+job(2, "")+end), p)
 
@@ -112,6 +115,10 @@ func TestDatabricksFolder(t *testing.T) {
 	p, err = ReadFile(dir)
 	require.NoError(t, err)
 	assert.Contains(t, p.Warnings[0], "before the one with rollover number 2 is missing")
+
+	require.NoError(t, os.Mkdir(dir+"0", 0o700))
+	_, err = ReadFile(cluster)
+	assert.ErrorContains(t, err, "give one application's log")
 }
 
 func TestSlots(t *testing.T) {
