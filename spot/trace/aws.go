@@ -61,7 +61,7 @@ func readAWSPrices(j *input.JSON, c *collector) error {
 
 func readAWSText(t *input.Table, c *collector) error {
 	tag, zone, kind, system := t.Column("tag"), t.Column("zone"), t.Column("type"), t.Column("os")
-	when, price := t.Column("time"), t.Column("price")
+	when, price, zoneOrID := t.Column("time"), t.Column("price"), t.Columns("zone|id")
 	for t.Next() {
 		// Between pages the CLI prints a token, or None, on a line of its own.
 		if !strings.EqualFold(t.String(tag), "SpotPriceHistory") && t.Width() <= 2 {
@@ -72,7 +72,7 @@ func readAWSText(t *input.Table, c *collector) error {
 			continue
 		}
 		c.morePages = false
-		s, err := c.series(spot.Market{Provider: "aws", Zone: t.String(zone), Type: t.String(kind), OS: t.String(system)})
+		s, err := c.series(spot.Market{Provider: "aws", Zone: t.First(zoneOrID), Type: t.String(kind), OS: t.String(system)})
 		if err == nil {
 			err = c.addPrice(s, t.Time(when), t.Float(price))
 		}

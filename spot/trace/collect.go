@@ -71,8 +71,8 @@ type collector struct {
 	warnings []string
 	ignored  []string // the columns of a table that are not read
 	// morePages is true if the last page of AWS's listing points to another.
-	morePages            bool
-	conflicts, notAtRisk input.Tally
+	morePages                     bool
+	conflicts, notAtRisk, untimed input.Tally
 }
 
 func newCollector(opts Options) *collector {
@@ -218,6 +218,7 @@ func (c *collector) histories() []spot.History {
 	}
 	c.warn(c.conflicts, conflict)
 	c.warn(c.notAtRisk, "VMs left out because they were not preemptible")
+	c.warn(c.untimed, "VMs left out because they have no time_in_sec, as if still running")
 	if c.morePages {
 		c.warnings = append(c.warnings, "the listing is partial: its last page has a NextToken; fetch it without --max-items or --no-paginate")
 	}

@@ -93,6 +93,7 @@ func readMembership(t *input.Table, c *collector) error {
 	if err != nil {
 		return err
 	}
+	c.warn(input.Tally{N: len(added)}, "nodes never removed, taken as still running at the trace's last time")
 	for _, since := range added {
 		cluster.lifetimes = append(cluster.lifetimes, spot.Lifetime{Start: since, Duration: now.Sub(since)})
 	}

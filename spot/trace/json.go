@@ -100,7 +100,8 @@ func readGoogleVM(j *input.JSON, c *collector) (isVM bool, err error) {
 		return true, fmt.Errorf("insert.insertTime: %w", err)
 	}
 	if vm.Seconds == nil {
-		return true, errors.New("time_in_sec is missing")
+		c.untimed.Add(0)
+		return true, c.count()
 	}
 	length, err := seconds(*vm.Seconds)
 	if err != nil {

@@ -12,8 +12,9 @@ import (
 const awsRegionPattern = `[a-z]{2}(?:-gov)?-(?:north|south|east|west|central)+-\d+`
 
 var (
-	awsRegion   = regexp.MustCompile(`^` + awsRegionPattern)
-	awsZone     = regexp.MustCompile(awsRegionPattern + `(?:-[a-z]{3}-\d)?[a-z]`) // us-east-1a, or the Local Zone us-west-2-lax-1a
+	awsRegion = regexp.MustCompile(`^` + awsRegionPattern)
+	// anyZone matches us-east-1a, the Local Zone us-west-2-lax-1a, the ID use1-az4, and Google's us-central1-a.
+	anyZone     = regexp.MustCompile(awsRegionPattern + `(?:-[a-z]{3}-\d)?[a-z]|[a-z]{3,5}\d+-az\d+|[a-z]+-(?:north|south|east|west|central)+\d+-[a-z]`)
 	awsZoneID   = regexp.MustCompile(`^[a-z]{3,5}\d+(-[a-z0-9]+)*-(az|wlz)\d+$`)
 	extensions  = regexp.MustCompile(`(?i)(\.(csv|tsv|txt|json|gz|zst|zstd))+$`)
 	datedFolder = regexp.MustCompile(`\d\d-\d\d-\d{4}$`)
@@ -21,9 +22,9 @@ var (
 
 func marketFromPath(path string) spot.Market {
 	name := extensions.ReplaceAllString(filepath.Base(path), "")
-	zone := awsZone.FindString(name)
+	zone := anyZone.FindString(name)
 	kind := strings.Trim(strings.Replace(name, zone, "", 1), "-_ ")
-	if folder := filepath.Base(filepath.Dir(path)); zone == "" && awsZone.FindString(folder) == folder {
+	if folder := filepath.Base(filepath.Dir(path)); zone == "" && anyZone.FindString(folder) == folder {
 		zone = folder
 	}
 	return spot.Market{Zone: zone, Type: kind}

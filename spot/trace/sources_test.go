@@ -81,7 +81,9 @@ func TestWarnings(t *testing.T) {
 		row + "NEXTTOKEN\tabc\n":                                   "the listing is partial",
 		row + "NEXTTOKEN\tabc\n" + row:                             "",
 		`{"metadata":{"gap_seconds":1},"data":[1,1],"prices":[1]}`: "there are 1 for 2 ticks",
-		`{"a":{"instance_data":{"PREEMPTIBLE":""}}}`:               "not preemptible: 1",
+		"0,add,a": "still running at the trace's last time: 1",
+		`{"a":{"instance_data":{"PREEMPTIBLE":"true"},"insert":{"insertTime":"2024-01-01"}}}`: "no time_in_sec, as if still running: 1",
+		`{"a":{"instance_data":{"PREEMPTIBLE":""}}}`:                                          "not preemptible: 1",
 	} {
 		_, log := readLogged(t, text, trace.Options{})
 		require.Contains(t, log, want, text)
@@ -89,7 +91,7 @@ func TestWarnings(t *testing.T) {
 	}
 	_, log := readLogged(t, row, trace.Options{Market: large, Start: hour(1)})
 	require.Equal(t, 3, strings.Count(log, "has no effect"), log)
-	_, log = readLogged(t, "0,add,a", trace.Options{Market: large, Start: hour(1)})
+	_, log = readLogged(t, "0,add,a\n1,remove,a", trace.Options{Market: large, Start: hour(1)})
 	require.Empty(t, log)
 }
 

@@ -125,6 +125,8 @@ func TestThePathFillsInTheRest(t *testing.T) {
 	for name, want := range map[string]string{
 		"m3.medium-us-east-1a.csv.gz": "aws/us-east-1a/m3.medium",
 		"ap-southeast-2b_v100_1.json": "aws/ap-southeast-2b/v100_1",
+		"m5.large-use1-az4.csv":       "aws/use1-az4/m5.large",
+		"us-central1-a_a100_8.json":   "us-central1-a/a100_8",
 		"my cluster.JSON":             "my cluster",
 	} {
 		require.Equal(t, want, readAs(name, trace.Options{}).Market.String())
