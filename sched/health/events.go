@@ -75,6 +75,9 @@ func conditionsOf(events []Event, now time.Time) []*condition {
 }
 
 func (l *conditionLog) add(event Event, now time.Time) {
+	if event.Level < Warning && l.latest[event.Sensor] == nil && !event.Cleared && !isCorrectedError(event.Message) {
+		return // the usual case: a harmless event of a sensor that has had no fault
+	}
 	state := familyState{event.Sensor, familyOf(event.code + ", " + event.Message), event.Level}
 	if !event.Cleared {
 		l.endWorse(state)

@@ -40,11 +40,13 @@ type ipmiReader struct {
 	found       bool
 	skipped     map[int]int // the line of a row above the first record, by its width
 
+	levels map[[2]string]Level // by sensor and message, since a long log repeats a few
+
 	complaints, unknownZones input.Tally
 }
 
 func readIPMI(text string) (Records, error) {
-	r := ipmiReader{skipped: map[int]int{}}
+	r := ipmiReader{skipped: map[int]int{}, levels: map[[2]string]Level{}}
 	for line := range strings.Lines(text) {
 		r.line++
 		if strings.Trim(line, " \t\r\n,;|\"") == "" {

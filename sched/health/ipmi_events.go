@@ -52,7 +52,11 @@ func (r *ipmiReader) parseEvent(cells []string) (Event, error) {
 		event.Message = strings.Trim(strings.Join(cells[3:4+direction], ", "), ", ")
 		event.Cleared = strings.EqualFold(cells[4+direction], "Deasserted")
 	}
-	event.Level = levelOfWords(event.Sensor, event.Message)
+	words := [2]string{event.Sensor, event.Message}
+	if r.levels[words] == Unknown {
+		r.levels[words] = levelOfWords(event.Sensor, event.Message)
+	}
+	event.Level = r.levels[words]
 	if undated.MatchString(date) {
 		return event, nil
 	}
