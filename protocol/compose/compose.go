@@ -4,7 +4,8 @@
 // Every service, whatever its profile, is a node with the default protocol. It
 // depends on the services in depends_on, links and volumes_from, and on one that
 // network_mode, ipc or pid names. A dependency does not cascade if it has
-// "required: false", "x-cascade: false" or the condition service_completed_successfully.
+// "required: false", "restart: false", "x-cascade: false" or the condition
+// service_completed_successfully.
 //
 // A file may be 4 MiB, hold 20,000 services, nest 100 deep, and expand through
 // aliases to 250,000 values.
@@ -16,6 +17,8 @@ import (
 	"io"
 	"path/filepath"
 	"time"
+
+	"github.com/compose-spec/compose-go/v2/types"
 
 	"github.com/tenure/tenure/internal/input"
 	"github.com/tenure/tenure/protocol"
@@ -39,10 +42,19 @@ type Project struct {
 	// Name is the file's name key, or else that of its folder.
 	Name string
 	// Dir is the absolute path of the file's folder. It is empty after [Read].
-	Dir      string
+	Dir string
+	// File is the file's absolute path. It is empty after [Read].
+	File string
+	// Env is the Options.Env with which it was read.
+	Env map[string]string
+	// Profiles lists the profiles that the variable COMPOSE_PROFILES enables.
+	Profiles []string
 	Topology *protocol.Topology
 	// Services is sorted by name, as are the Topology's nodes.
 	Services []Service
+	// KeysInEffect lists, for each service, its keys once extends and include are
+	// applied. Those within deploy and healthcheck are written as "deploy.replicas".
+	KeysInEffect map[string][]string
 	// Warnings say what was left out.
 	Warnings []string
 }
@@ -58,6 +70,17 @@ type Service struct {
 	Environment map[string]string
 	WorkingDir  string
 	Ports       []Port
+	// Build is true if the service says how to build its image.
+	Build    bool
+	Profiles []string
+	// Restart is "no", "always", "unless-stopped" or "on-failure", from restart or
+	// deploy.restart_policy. It is empty if the file has neither. Any other word is left as written.
+	Restart string
+	// MaxRestarts is the N of "on-failure:N". 0 is no limit.
+	MaxRestarts      int
+	User, StopSignal string
+	// StopGracePeriod is nil if the file gives none.
+	StopGracePeriod *time.Duration
 	// Healthcheck is nil if there is none or it is disabled.
 	Healthcheck *Healthcheck
 	// Replicas comes from scale or deploy.replicas, and is 1 by default.
@@ -66,10 +89,17 @@ type Service struct {
 	Awaits []string
 	// Missing lists, sorted, the required dependencies that name no service.
 	Missing []string
+	// Optional lists, sorted, the dependencies that have "required: false".
+	Optional []string
 	// Keys lists, sorted, the keys that this file sets on the service, so that a runner can say which it ignores.
 	Keys []string
 	// Extensions holds the service's keys that begin with "x-".
 	Extensions map[string]json.RawMessage
+}
+
+// Enabled reports whether the service runs when these profiles are enabled. The profile "*" stands for all.
+func (s Service) Enabled(profiles []string) bool {
+	return types.ServiceConfig{Profiles: s.Profiles}.HasProfile(profiles)
 }
 
 // Port is a port on which a service listens.

@@ -214,3 +214,23 @@ func BenchmarkRead(b *testing.B) {
 		})
 	}
 }
+
+func TestRestartOfADependencyCountsOnlyWhereWritten(t *testing.T) {
+	project, err := read(`
+services:
+  db: {image: x}
+  absent: {depends_on: {db: {condition: service_started}}}
+  implied: {volumes_from: [db]}
+  declined: {depends_on: {db: {condition: service_started, restart: false}}}
+  inherited: {extends: declined}
+  overridden: {depends_on: {db: {condition: service_started, restart: false, x-cascade: true}}}
+jobs: {}
+`)
+	require.NoError(t, err)
+	for name, want := range map[string]bool{"absent": false, "implied": false, "declined": true, "inherited": true, "overridden": false} {
+		node, _ := project.Topology.Node(name)
+		assert.Equal(t, want, node.Requirements[0].NoCascade, name)
+	}
+	assert.Equal(t, []string{"depends_on"}, project.KeysInEffect["inherited"])
+	assert.Equal(t, []string{"line 9: jobs are left out: only services are read"}, project.Warnings)
+}

@@ -1,10 +1,14 @@
 package compose
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/compose-spec/compose-go/v2/types"
@@ -23,21 +27,26 @@ func (r *reader) project(loaded *types.Project, runnable bool) (*Project, error)
 		}
 		slices.Sort(keys[name.Value])
 	}
-	project := &Project{Name: loaded.Name, Dir: r.dir}
+	project := &Project{Name: loaded.Name, Dir: r.dir, Profiles: r.variables.profiles(), KeysInEffect: map[string][]string{}}
 	var nodes []protocol.Node
+	var problems []error
 	for _, name := range slices.Sorted(maps.Keys(loaded.Services)) {
 		node, err := r.node(loaded, name, lines[name])
 		if err == nil && runnable {
 			var s Service
 			s, err = service(loaded.Services[name])
 			s.Line, s.Keys = lines[name], keys[name]
-			s.Awaits, s.Missing = beyondTopology(loaded, name)
+			s.Awaits, s.Missing, s.Optional = beyondTopology(loaded, name)
 			project.Services = append(project.Services, s)
+			project.KeysInEffect[name] = r.written[name].keys
 		}
 		if err != nil {
-			return nil, fmt.Errorf("line %d: service %q: %w", lines[name], name, err)
+			problems = append(problems, fmt.Errorf("line %d: service %q: %w", lines[name], name, err))
 		}
 		nodes = append(nodes, node)
+	}
+	if problems != nil {
+		return nil, errors.Join(problems...)
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.variables.unset)) {
 		r.warn(0, "the variable %s is not set, and counts as empty", name)
@@ -60,7 +69,8 @@ func (r *reader) node(loaded *types.Project, name string, line int) (protocol.No
 			continue
 		}
 		dependency := dependencies[provider]
-		cascades := dependency.Required && dependency.Condition != types.ServiceConditionCompletedSuccessfully
+		cascades := dependency.Required && dependency.Condition != types.ServiceConditionCompletedSuccessfully &&
+			!r.declinesRestart(loaded.Services[name], provider)
 		if _, err := dependency.Extensions.Get("x-cascade", &cascades); err != nil {
 			return node, fmt.Errorf("x-cascade must be true or false: %w", err)
 		}
@@ -69,8 +79,18 @@ func (r *reader) node(loaded *types.Project, name string, line int) (protocol.No
 	return node, nil
 }
 
+// declinesRestart reports whether a service's dependency says "restart: false".
+func (r *reader) declinesRestart(service types.ServiceConfig, provider string) bool {
+	if service.DependsOn[provider].Restart || !slices.Contains(r.written[service.Name].restarts, provider) {
+		return false
+	}
+	// compose-go itself writes it into a dependency that volumes_from implies.
+	implied := slices.ContainsFunc(service.VolumesFrom, func(source string) bool { return strings.Split(source, ":")[0] == provider })
+	return !implied || yamlfile.Get(r.root, "services", service.Name, "depends_on", provider, "restart") != nil
+}
+
 // beyondTopology returns the dependencies of a service that its node cannot express.
-func beyondTopology(loaded *types.Project, name string) (awaits, missing []string) {
+func beyondTopology(loaded *types.Project, name string) (awaits, missing, optional []string) {
 	dependencies := loaded.Services[name].DependsOn
 	for _, provider := range slices.Sorted(maps.Keys(dependencies)) {
 		switch _, exists := loaded.Services[provider]; {
@@ -79,15 +99,19 @@ func beyondTopology(loaded *types.Project, name string) (awaits, missing []strin
 		case exists && dependencies[provider].Condition == types.ServiceConditionCompletedSuccessfully:
 			awaits = append(awaits, provider)
 		}
+		if !dependencies[provider].Required {
+			optional = append(optional, provider)
+		}
 	}
-	return awaits, missing
+	return awaits, missing, optional
 }
 
 func service(config types.ServiceConfig) (Service, error) {
 	s := Service{
 		Name: config.Name, Image: config.Image, Entrypoint: config.Entrypoint, Command: config.Command,
 		Environment: config.Environment.ToMapping(), WorkingDir: config.WorkingDir, Replicas: config.GetScale(),
-		Extensions: map[string]json.RawMessage{},
+		Build: config.Build != nil, Profiles: config.Profiles, User: config.User, StopSignal: config.StopSignal,
+		StopGracePeriod: (*time.Duration)(config.StopGracePeriod), Extensions: map[string]json.RawMessage{},
 	}
 	for _, p := range config.Ports {
 		s.Ports = append(s.Ports, Port{Target: int(p.Target), Published: p.Published, HostIP: p.HostIP, Protocol: p.Protocol})
@@ -104,7 +128,20 @@ func service(config types.ServiceConfig) (Service, error) {
 			return s, fmt.Errorf("%s: %w", key, err)
 		}
 	}
+	s.Restart, s.MaxRestarts = restartPolicy(config)
 	return s, nil
+}
+
+// restartPolicy lets deploy.restart_policy override restart, as Compose does.
+func restartPolicy(config types.ServiceConfig) (policy string, limit int) {
+	written := config.Restart
+	if config.Deploy != nil && config.Deploy.RestartPolicy != nil {
+		deployed := config.Deploy.RestartPolicy
+		written = fmt.Sprintf("%s:%d", cmp.Or(deployed.Condition, "any"), orZero(deployed.MaxAttempts))
+	}
+	policy, count, _ := strings.Cut(written, ":")
+	limit, _ = strconv.Atoi(count) // none is no limit
+	return cmp.Or(map[string]string{"none": "no", "any": "always"}[policy], policy), max(limit, 0)
 }
 
 func orZero[T any](p *T) (value T) {

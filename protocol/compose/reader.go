@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/compose-spec/compose-go/v2/loader"
 	"github.com/compose-spec/compose-go/v2/types"
@@ -29,7 +27,9 @@ var dependencyKeys = []string{"depends_on", "links", "volumes_from", "network_mo
 type reader struct {
 	path, dir string // empty where there are no files
 	root      *yaml.Node
+	values    int // in root
 	variables variables
+	written   map[string]written // by service
 	warnings  []string
 }
 
@@ -51,14 +51,22 @@ func read(source io.Reader, path string, opts Options) (*Project, error) {
 	}
 	loaded, err := r.load(root)
 	runnable := err == nil
-	if !runnable && opts.Lenient {
+	if !runnable && !opts.Lenient {
+		return nil, r.withFurtherProblems(root, err)
+	}
+	if !runnable {
 		r.warnings = append(r.warnings, fmt.Sprintf("%v; so only the dependencies written in this file are read", err))
 		loaded, err = r.load(r.withoutFiles(onlyDependencies(root)))
 	}
 	if err != nil {
 		return nil, err
 	}
-	return r.project(loaded, runnable)
+	project, err := r.project(loaded, runnable)
+	if err != nil {
+		return nil, err
+	}
+	project.File, project.Env = path, opts.Env
+	return project, nil
 }
 
 func (r *reader) parse(source io.Reader) error {
@@ -83,6 +91,10 @@ func (r *reader) parse(source io.Reader) error {
 		}
 		r.warn(d.Key.Line, "the key %q is repeated; the last one counts", d.Key.Value)
 	}
+	if jobs := yamlfile.Get(document.Root, "jobs"); jobs != nil {
+		r.warn(jobs.Line, "jobs are left out: only services are read")
+	}
+	r.values = document.Values
 	// compose-go would print that the key is obsolete.
 	r.root = filter(document.Root, func(key, _ *yaml.Node) bool { return key.Value != "version" })
 	return nil
@@ -111,7 +123,9 @@ func (r *reader) load(root *yaml.Node) (project *types.Project, err error) {
 		ConfigFiles: []types.ConfigFile{{Filename: r.path, Content: content}},
 		Environment: r.variables.values.Clone(),
 	}
-	project, err = loader.LoadWithContext(context.Background(), details, func(o *loader.Options) {
+	var options *loader.Options
+	model, err := loader.LoadModelWithContext(context.Background(), details, func(o *loader.Options) {
+		options = o
 		name := loader.NormalizeProjectName(filepath.Base(r.dir))
 		if name == "" {
 			name = "app"
@@ -128,37 +142,21 @@ func (r *reader) load(root *yaml.Node) (project *types.Project, err error) {
 	if err != nil {
 		return nil, r.locate(err)
 	}
+	r.written = writtenKeys(model)
+	if project, err = loader.ModelToProject(model, options, details); err != nil {
+		return nil, r.locate(err)
+	}
 	for _, service := range project.Services {
-		for _, file := range service.EnvFiles {
+		for i, file := range service.EnvFiles {
+			if !service.HasProfile(r.variables.profiles()) {
+				service.EnvFiles[i].Required = false // Compose would not look for it
+			}
 			if err := checkSize(file.Path); err != nil {
 				return nil, fmt.Errorf("%s: %w", file.Path, err)
 			}
 		}
 	}
 	return project.WithServicesEnvironmentResolved(true)
-}
-
-var dottedPath = regexp.MustCompile(`\b(services|networks|volumes|secrets|configs)[.\[][^\s:']+`)
-
-// locate adds a line to an error of compose-go, which names only a path such as services.web.ports.
-func (r *reader) locate(err error) error {
-	message := strings.TrimPrefix(err.Error(), "validating "+r.path+": ")
-	if strings.HasPrefix(message, "validating ") {
-		return err // it is about another file
-	}
-	message = strings.Replace(message, " false schema", " is not a key of the Compose format", 1)
-	line, n := 0, r.root
-	for _, part := range strings.FieldsFunc(dottedPath.FindString(message), func(c rune) bool { return strings.ContainsRune(".[]", c) }) {
-		for key, value := range yamlfile.Pairs(n) {
-			if key.Value == part {
-				line, n = key.Line, value
-			}
-		}
-	}
-	if line == 0 {
-		return err
-	}
-	return fmt.Errorf("line %d: %s", line, message)
 }
 
 // withoutFiles drops whatever would make compose-go open a file.

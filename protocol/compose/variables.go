@@ -45,6 +45,16 @@ func readVariables(dir string, env map[string]string) (variables, error) {
 	return v, nil
 }
 
+// profiles lists those that are enabled.
+func (v variables) profiles() (enabled []string) {
+	for profile := range strings.SplitSeq(v.values["COMPOSE_PROFILES"], ",") {
+		if strings.TrimSpace(profile) != "" {
+			enabled = append(enabled, strings.TrimSpace(profile))
+		}
+	}
+	return enabled
+}
+
 // substitute is template.Substitute, except that it collects unset variables where that would print them.
 func (v variables) substitute(text string, lookup template.Mapping) (string, error) {
 	if !strings.Contains(text, "$") {
