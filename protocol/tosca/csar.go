@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -26,17 +27,17 @@ func isArchive(r *bufio.Reader) bool {
 
 // openArchive returns the name of a CSAR's main template, and its files. Nothing
 // is extracted: only what the template imports is decompressed, in memory.
-func openArchive(r io.Reader) (entry string, open opener, err error) {
+func openArchive(r io.Reader) (entry string, open opener, all fs.FS, err error) {
 	data, err := io.ReadAll(io.LimitReader(r, maxArchiveBytes+1))
 	if err != nil {
-		return "", nil, err
+		return "", nil, nil, err
 	}
 	if len(data) > maxArchiveBytes {
-		return "", nil, fmt.Errorf("%w: the limit for an archive is %d MiB", input.ErrTooLarge, maxArchiveBytes>>20)
+		return "", nil, nil, fmt.Errorf("%w: the limit for an archive is %d MiB", input.ErrTooLarge, maxArchiveBytes>>20)
 	}
 	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
 	if err != nil {
-		return "", nil, fmt.Errorf("reading the archive: %w", err)
+		return "", nil, nil, fmt.Errorf("reading the archive: %w", err)
 	}
 	files := map[string]*zip.File{}
 	var names []string
@@ -49,6 +50,9 @@ func openArchive(r io.Reader) (entry string, open opener, err error) {
 		}
 	}
 	root := enclosingFolder(names)
+	if all, err = fs.Sub(archive, root); err != nil {
+		all = archive // the folder has no valid name, so nothing will be found in it
+	}
 	open = func(name string) (io.ReadCloser, error) {
 		if f := files[path.Join(root, name)]; f != nil {
 			return f.Open()
@@ -59,7 +63,7 @@ func openArchive(r io.Reader) (entry string, open opener, err error) {
 		if f, err := open(meta); err == nil {
 			defer f.Close()
 			entry, err = entryDefinitions(f)
-			return entry, open, err
+			return entry, open, all, err
 		}
 	}
 	names = slices.DeleteFunc(names, func(name string) bool {
@@ -67,9 +71,9 @@ func openArchive(r io.Reader) (entry string, open opener, err error) {
 		return path.Dir(name) != root || ext != ".yaml" && ext != ".yml"
 	})
 	if len(names) != 1 {
-		return "", nil, fmt.Errorf("an archive without TOSCA.meta must have one YAML file at its top, not %d", len(names))
+		return "", nil, nil, fmt.Errorf("an archive without TOSCA.meta must have one YAML file at its top, not %d", len(names))
 	}
-	return path.Base(names[0]), open, nil
+	return path.Base(names[0]), open, all, nil
 }
 
 // enclosingFolder returns the one folder that holds everything, as when a folder was zipped whole, or ".".

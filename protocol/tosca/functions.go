@@ -12,6 +12,7 @@ import (
 
 	"github.com/tenure/tenure/internal/input"
 	"github.com/tenure/tenure/internal/yamlfile"
+	"github.com/tenure/tenure/protocol"
 )
 
 // readInputs gives each declared input its value, or nil.
@@ -91,12 +92,8 @@ func (r *reader) call(self *nodeTemplate, function *yaml.Node, args []*yaml.Node
 		}
 		return r.descend(r.evaluate(self, r.inputs[first], depth), args[1:])
 	case "get_property":
-		owner := r.byName[first]
-		if first == "SELF" {
-			owner = self
-		}
-		if owner != nil && len(args) > 1 {
-			return r.descend(r.evaluate(owner, owner.properties[yamlfile.Text(args[1])], depth), args[2:])
+		if len(args) > 1 {
+			return r.property(self, first, args[1:], depth)
 		}
 	case "concat":
 		var joined strings.Builder
@@ -107,6 +104,59 @@ func (r *reader) call(self *nodeTemplate, function *yaml.Node, args []*yaml.Node
 			joined.WriteString(yamlfile.Text(part))
 		}
 		return textNode(joined.String(), function)
+	}
+	return nil
+}
+
+// property looks in the named node or, for HOST, in each of the hosts of self, nearest first.
+func (r *reader) property(self *nodeTemplate, of string, path []*yaml.Node, depth int) *yaml.Node {
+	switch of {
+	case "SELF":
+		return r.propertyOf(self, path, depth)
+	case "HOST":
+		isHost := func(requirement protocol.Requirement) bool { return requirement.Host }
+		for host := r.provider(self, isHost); host != nil; host = r.provider(host, isHost) {
+			if value := r.propertyOf(host, path, depth); value != nil {
+				return value
+			}
+		}
+		return nil
+	}
+	return r.propertyOf(r.byName[of], path, depth)
+}
+
+// propertyOf follows a path that begins with a property, a capability or a requirement of a node.
+func (r *reader) propertyOf(owner *nodeTemplate, path []*yaml.Node, depth int) *yaml.Node {
+	if owner == nil {
+		return nil
+	}
+	name := yamlfile.Text(path[0])
+	if value := owner.properties[name]; value != nil || len(path) == 1 {
+		return r.descend(r.evaluate(owner, value, depth), path[1:])
+	}
+	if value := r.get(owner.body, "capabilities", name, "properties", yamlfile.Text(path[1])); value != nil {
+		return r.descend(r.evaluate(owner, value, depth), path[2:])
+	}
+	provider := r.provider(owner, func(requirement protocol.Requirement) bool { return requirement.Name == name })
+	if provider == nil {
+		return nil
+	}
+	// A property of what is required may be one of its node or of any capability of that.
+	for _, capability := range yamlfile.Pairs(r.get(provider.body, "capabilities")) {
+		if value := r.get(capability, "properties", yamlfile.Text(path[1])); value != nil {
+			return r.descend(r.evaluate(provider, value, depth), path[2:])
+		}
+	}
+	return r.propertyOf(provider, path[1:], depth)
+}
+
+// provider returns the node that satisfies the first matching requirement of n, if any.
+func (r *reader) provider(n *nodeTemplate, matches func(protocol.Requirement) bool) *nodeTemplate {
+	if n == nil || !r.spend(n.key, 1+len(n.managed.Requirements)) {
+		return nil
+	}
+	if i := slices.IndexFunc(n.managed.Requirements, matches); i >= 0 {
+		return r.byName[n.managed.Requirements[i].Node]
 	}
 	return nil
 }

@@ -3,7 +3,9 @@ package tosca
 import (
 	"cmp"
 	"maps"
+	"path"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -92,10 +94,37 @@ func (r *reader) describe(n *nodeTemplate) Node {
 		Properties: r.values(n, n.properties), Operations: r.operations(n),
 		Location: Value{r.evaluate(n, n.location, 0)},
 	}
+	attributes := map[string]*yaml.Node{}
+	for _, def := range slices.Backward(append(lineage{{body: n.body}}, n.lineage...)) {
+		for name, attribute := range yamlfile.Pairs(r.get(def.body, "attributes")) {
+			if value := r.defined(attribute); r.spend(name, 4) && value != nil {
+				attributes[name.Value] = value
+			}
+		}
+		for name, artifact := range yamlfile.Pairs(r.get(def.body, "artifacts")) {
+			if file := r.shortForm(artifact, "file"); r.spend(name, 4) && yamlfile.Text(file) != "" {
+				if node.Artifacts == nil {
+					node.Artifacts = map[string]string{}
+				}
+				node.Artifacts[name.Value] = r.beside(file)
+			}
+		}
+	}
+	if len(attributes) > 0 {
+		node.Attributes = r.values(n, attributes)
+	}
 	for i := 1; i < len(n.lineage); i++ {
 		node.Ancestors = append(node.Ancestors, n.lineage[i].name)
 	}
 	return node
+}
+
+// beside returns a relative path after the folder of the file that holds it.
+func (r *reader) beside(file *yaml.Node) string {
+	if path.IsAbs(file.Value) || strings.Contains(file.Value, "://") {
+		return file.Value
+	}
+	return path.Join(r.dir(file), file.Value)
 }
 
 func (r *reader) values(self *nodeTemplate, written map[string]*yaml.Node) map[string]Value {

@@ -54,7 +54,7 @@ func read(source io.Reader, name string, open opener, opts Options) (*Template, 
 	if !isArchive(buffered) {
 		return readTemplate(buffered, name, open, opts)
 	}
-	name, open, err := openArchive(buffered)
+	name, open, files, err := openArchive(buffered)
 	if err != nil {
 		return nil, err
 	}
@@ -65,9 +65,10 @@ func read(source io.Reader, name string, open opener, opts Options) (*Template, 
 	defer entry.Close()
 	template, err := readTemplate(entry, name, open, opts)
 	if err != nil {
-		err = fmt.Errorf("%s: %w", name, err)
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	return template, err
+	template.Archive = files
+	return template, nil
 }
 
 func readTemplate(source io.Reader, name string, open opener, opts Options) (*Template, error) {

@@ -13,6 +13,7 @@ package tosca
 import (
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -40,6 +41,8 @@ type Template struct {
 	Topology *protocol.Topology
 	// Nodes is in the order of the file, as are the Topology's.
 	Nodes []Node
+	// Archive holds the files of a CSAR, as an Operation's Dir names them. It is nil for any other template.
+	Archive fs.FS
 	// Warnings say, with their line, what was left out.
 	Warnings []string
 }
@@ -52,6 +55,10 @@ type Node struct {
 	// Ancestors lists the types that Type derives from, nearest first, as far as the files declare them.
 	Ancestors  []string
 	Properties map[string]Value
+	// Attributes holds those to which the template gives a value.
+	Attributes map[string]Value
+	// Artifacts maps their names to their files, each after the folder of the file that names it.
+	Artifacts map[string]string
 	// Operations holds those that have an implementation.
 	Operations []Operation
 	// Location comes from the last location policy that targets the node.
