@@ -20,6 +20,7 @@ type Controller interface {
 	// ctx ends at the timeout, or when a dependency that the operation needs is
 	// lost. After any other error the component counts as "failed", which a
 	// protocol that does not declare that state leaves by the operation "reset".
+	// An error that wraps ErrGaveUp has the component given up on at once.
 	Execute(ctx context.Context, operation string, addresses Addresses) error
 }
 

@@ -2,6 +2,7 @@ package heal
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"time"
@@ -134,6 +135,10 @@ func (e *engine) finish(now time.Time, n int, failure error, seen Observation) {
 		e.emit(now, EventFailed, n, op.Name, failure.Error())
 		e.believe(now, n, node.Index[protocol.Failed])
 		e.charge(now, n, op.Name+": "+failure.Error())
+		if errors.Is(failure, ErrGaveUp) && !u.gaveUp {
+			u.gaveUp = true
+			e.emit(now, EventGaveUp, n, "", u.lastFailure)
+		}
 		u.failedOp, e.stale = op.Name, true
 	case u.seenState != op.To:
 		e.emit(now, EventFinished, n, op.Name, seen.Detail)
