@@ -15,10 +15,14 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/tenure/tenure/internal/proc"
 	"github.com/tenure/tenure/planner/heal"
+	"github.com/tenure/tenure/planner/heal/internal/logfile"
+	"github.com/tenure/tenure/planner/heal/internal/ports"
 	"github.com/tenure/tenure/planner/heal/internal/probe"
 	"github.com/tenure/tenure/planner/heal/internal/record"
 	"github.com/tenure/tenure/protocol"
@@ -28,8 +32,15 @@ import (
 type Options struct {
 	// WorkDir is where the program and its check run. The default is the current folder.
 	WorkDir string
-	// Grace is the time between SIGTERM and SIGKILL. The default is 10s.
+	// Grace is the time between StopSignal and SIGKILL. The default is 10s.
 	Grace time.Duration
+	// StopSignal is a name such as SIGINT or INT, or a number. The default is SIGTERM.
+	StopSignal string
+	// User is USER or USER:GROUP, by name or number, for the program and its check.
+	// Any other than this program's needs root and setpriv(1), on Linux.
+	User string
+	// Finite says that the program may end with success, even during its start; see Outcome.
+	Finite bool
 }
 
 // A Controller is a heal.Controller, and a heal.Victim, for the default protocol.
@@ -38,6 +49,8 @@ type Controller struct {
 	dir        string
 	opts       Options
 	definition string
+	identity   identity
+	stopSignal syscall.Signal
 
 	tally   probe.Tally
 	secrets map[string]string
@@ -84,13 +97,33 @@ func New(program heal.Program, dir string, opts Options) (*Controller, error) {
 		return nil, err
 	}
 	opts.Grace = cmp.Or(opts.Grace, 10*time.Second)
-	definition := probe.Definition(program, opts.WorkDir)
-	return &Controller{program: program, dir: dir, opts: opts, definition: definition}, nil
+	c := &Controller{program: program, dir: dir, opts: opts, definition: probe.Definition(program, opts.WorkDir)}
+	if c.identity, err = lookUp(opts.User); err != nil {
+		return nil, err
+	}
+	if c.identity.prefix != nil {
+		c.definition = probe.Definition(program, opts.WorkDir, opts.User)
+	}
+	if c.stopSignal, err = parseSignal(opts.StopSignal); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func parseSignal(name string) (syscall.Signal, error) {
+	const highest = 64
+	if name == "" {
+		return syscall.SIGTERM, nil
+	}
+	if number, err := strconv.Atoi(name); err == nil && 0 < number && number <= highest {
+		return syscall.Signal(number), nil
+	}
+	return proc.ParseSignal("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG"))
 }
 
 func (c *Controller) statePath() string { return filepath.Join(c.dir, "process.json") }
 func (c *Controller) lostPath() string  { return filepath.Join(c.dir, "lost") }
-func (c *Controller) logPath() string   { return filepath.Join(c.dir, "output.log") }
+func (c *Controller) logPath() string   { return filepath.Join(c.dir, logfile.Name) }
 
 func (c *Controller) lost() bool {
 	_, err := os.Stat(c.lostPath())
@@ -98,10 +131,12 @@ func (c *Controller) lost() bool {
 }
 
 // Observe reports "stopped" for a process that has ended, fails its check, or
-// runs another definition of the program.
+// runs another definition of the program. It reports "failed" if its record is damaged.
 func (c *Controller) Observe(ctx context.Context) (heal.Observation, error) {
 	s, found, err := record.Load[state](c.statePath())
-	if !found {
+	if errors.Is(err, record.ErrDamaged) {
+		return heal.Observation{State: protocol.Failed, Detail: err.Error() + "; a process that it described may still run"}, nil
+	} else if !found {
 		return heal.Observation{State: protocol.Unavailable}, err
 	}
 	seen := heal.Observation{State: protocol.Stopped, Address: s.address(), Uses: s.Uses}
@@ -131,6 +166,9 @@ func (c *Controller) Observe(ctx context.Context) (heal.Observation, error) {
 // Execute performs start, restart, stop or release.
 func (c *Controller) Execute(ctx context.Context, operation string, addresses heal.Addresses) error {
 	s, found, err := record.Load[state](c.statePath())
+	if errors.Is(err, record.ErrDamaged) && operation == protocol.Release {
+		s, err = state{}, os.Rename(c.statePath(), c.statePath()+".damaged")
+	}
 	if err != nil {
 		return err
 	}
@@ -142,6 +180,9 @@ func (c *Controller) Execute(ctx context.Context, operation string, addresses he
 		if err := errors.Join(c.stop(ctx, s), record.Remove(c.lostPath())); err != nil {
 			return err
 		}
+		if c.program.Port != 0 {
+			ports.Release(s.Port, c.statePath())
+		}
 		return c.start(ctx, cmp.Or(c.program.Port, s.Port), addresses)
 	case protocol.Stop:
 		return c.stop(ctx, s)
@@ -149,6 +190,7 @@ func (c *Controller) Execute(ctx context.Context, operation string, addresses he
 		if err := c.stop(ctx, s); err != nil {
 			return err
 		}
+		ports.Release(s.Port, c.statePath())
 		return errors.Join(record.Remove(c.statePath()), record.Remove(c.lostPath()))
 	}
 	return fmt.Errorf("a process has no operation %q", operation)
@@ -160,8 +202,26 @@ func (c *Controller) stop(ctx context.Context, s state) error {
 		s.Phase = stopping
 		err = record.Save(c.statePath(), s)
 	}
-	s.Process.End(ctx, c.opts.Grace) // even if the disk is full
+	c.end(ctx, s.Process) // even if the disk is full
 	return err
+}
+
+func (c *Controller) end(ctx context.Context, process proc.Detached) {
+	if c.stopSignal == syscall.SIGTERM || !process.Alive() {
+		process.End(ctx, c.opts.Grace)
+		return
+	}
+	signalGroup(process.PID, c.stopSignal)
+	grace, cancel := context.WithTimeout(ctx, c.opts.Grace)
+	defer cancel()
+	_ = probe.Await(grace, 50*time.Millisecond, func() error {
+		if process.Alive() {
+			return errors.New("it still runs")
+		}
+		return nil
+	})
+	// Whatever is left has the rest of the grace, as the program behind a shell needs.
+	process.End(grace, c.opts.Grace)
 }
 
 // KillProgram sends SIGKILL to the process and its group.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -174,4 +175,56 @@ func TestAFailureQuotesTheLastOutputButNoSecret(t *testing.T) {
 
 	program.Command = []string{"false"}
 	require.ErrorContains(t, controller(t, program, dir).Execute(t.Context(), "restart", nil), "exit status 1 (see ", "the line is an earlier run's")
+}
+
+func TestStopSignal(t *testing.T) {
+	for _, finite := range []bool{false, true} {
+		program, dir := script(t, `trap 'sleep 0.2; touch flushed; exit' USR1; touch ready; while :; do sleep 0.05; done`), t.TempDir()
+		program.Check.Exec = []string{"test", "-e", "ready"}
+		c, err := process.New(program, dir, process.Options{WorkDir: dir, Grace: healtest.Patience, StopSignal: "usr1", Finite: finite})
+		require.NoError(t, err)
+		healtest.Do(t, c, "start", nil, "started")
+		healtest.Do(t, c, "stop", nil, "stopped")
+		assert.FileExists(t, filepath.Join(dir, "flushed"))
+		_, succeeded, err := c.Outcome(t.Context())
+		require.NoError(t, err)
+		assert.False(t, succeeded, "it did not end by itself")
+	}
+}
+
+func TestALaterControllerLearnsTheOutcome(t *testing.T) {
+	for status, want := range map[string]bool{"0": true, "3": false} {
+		program, dir := script(t, "until [ -e go ]; do sleep 0.02; done; exit "+status), t.TempDir()
+		open := func() *process.Controller {
+			c, err := process.New(program, dir, process.Options{WorkDir: dir, Finite: true})
+			require.NoError(t, err)
+			return c
+		}
+		healtest.Do(t, open(), "start", nil, "started")
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "go"), nil, 0o600))
+		later := open()
+		assert.Contains(t, healtest.Await(t, later, "stopped").Detail, "exit status "+status)
+		_, succeeded, err := later.Outcome(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, want, succeeded)
+		healtest.Do(t, later, "release", nil, "unavailable")
+	}
+}
+
+func TestUser(t *testing.T) {
+	if runtime.GOOS != "linux" || os.Geteuid() != 0 {
+		t.Skip("needs root on Linux")
+	}
+	program, dir := script(t, `echo $(id -u):$(id -G); exec sleep 600`), t.TempDir()
+	program.Check.Exec = []string{"sh", "-c", `[ $(id -u) = 4242 ]`}
+	_, err := process.New(program, dir, process.Options{User: "no-such-user"})
+	require.ErrorContains(t, err, "no user")
+	c, err := process.New(program, dir, process.Options{WorkDir: "/", User: "4242:4343"})
+	require.NoError(t, err)
+	healtest.Do(t, c, "start", nil, "started")
+	assert.Eventually(t, func() bool {
+		log, _ := os.ReadFile(filepath.Join(dir, "output.log"))
+		return string(log) == "4242:4343\n"
+	}, healtest.Patience, 5*time.Millisecond)
+	healtest.Do(t, c, "release", nil, "unavailable")
 }

@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -15,12 +14,11 @@ import (
 	"github.com/tenure/tenure/internal/proc"
 	"github.com/tenure/tenure/internal/secret"
 	"github.com/tenure/tenure/planner/heal"
+	"github.com/tenure/tenure/planner/heal/internal/logfile"
+	"github.com/tenure/tenure/planner/heal/internal/ports"
 	"github.com/tenure/tenure/planner/heal/internal/probe"
 	"github.com/tenure/tenure/planner/heal/internal/record"
 )
-
-// maxLog is the size past which a start sets the log aside.
-const maxLog = 16 << 20
 
 // A child is a process whose exit status this program can collect.
 type child struct {
@@ -32,7 +30,7 @@ type child struct {
 // start returns once the program passes its check, and otherwise leaves no process.
 func (c *Controller) start(ctx context.Context, port int, addresses heal.Addresses) (err error) {
 	s := state{Format: record.Format, Phase: starting, Definition: c.definition, Uses: addresses}
-	if s.Port, err = freePort(port); err != nil {
+	if s.Port, err = c.takePort(port); err != nil {
 		return err
 	}
 	c.tally, c.secrets = probe.Tally{}, nil
@@ -41,7 +39,9 @@ func (c *Controller) start(ctx context.Context, port int, addresses heal.Address
 	}
 	began := time.Now()
 	err = probe.Await(ctx, 250*time.Millisecond, func() error {
-		if !s.Process.Alive() {
+		if alive := s.Process.Alive(); !alive && c.exitStatus() == "0" {
+			return nil
+		} else if !alive {
 			return backoff.Permanent(errors.New(c.ending(s)))
 		}
 		if !probe.Settled(c.program.Check, began) {
@@ -59,17 +59,17 @@ func (c *Controller) start(ctx context.Context, port int, addresses heal.Address
 	return nil
 }
 
-// freePort checks that nobody listens on port, who would pass the check in the
+// takePort checks that nobody listens on port, who would pass the check in the
 // program's place. Given 0, it chooses a port.
-func freePort(port int) (int, error) {
-	listener, err := net.Listen("tcp", state{Port: port}.address())
-	if errors.Is(err, os.ErrPermission) {
-		return port, nil // the program may have the privilege
-	} else if err != nil {
+func (c *Controller) takePort(port int) (int, error) {
+	if port == 0 {
+		return ports.Choose(c.statePath())
+	}
+	if err := ports.CheckFree(port); err != nil {
 		return 0, err
 	}
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port, nil
+	ports.Claim(port, c.statePath())
+	return port, nil
 }
 
 func (c *Controller) spawn(ctx context.Context, s *state) error {
@@ -78,15 +78,22 @@ func (c *Controller) spawn(ctx context.Context, s *state) error {
 	if err != nil {
 		return err
 	}
-	log, err := c.openLog()
+	log, offset, err := logfile.Append(c.logPath())
 	if err != nil {
 		return err
 	}
 	defer log.Close()
-	if s.LogStart, err = log.Seek(0, io.SeekEnd); err != nil {
+	cmd.Stdout, cmd.Stderr, s.LogStart = log, log, offset
+	if err := record.Remove(c.exitPath()); err != nil {
 		return err
 	}
-	cmd.Stdout, cmd.Stderr = log, log
+	if c.opts.Finite {
+		exit, err := c.keepExit(cmd)
+		if err != nil {
+			return err
+		}
+		defer exit.Close()
+	}
 	err = proc.StartDetached(cmd, func(process proc.Detached) error {
 		s.Process = process
 		return record.Save(c.statePath(), s)
@@ -103,18 +110,6 @@ func (c *Controller) spawn(ctx context.Context, s *state) error {
 	return nil
 }
 
-func (c *Controller) openLog() (*os.File, error) {
-	if err := os.MkdirAll(c.dir, 0o700); err != nil {
-		return nil, err
-	}
-	if info, err := os.Stat(c.logPath()); err == nil && info.Size() > maxLog {
-		if err := os.Rename(c.logPath(), c.logPath()+".old"); err != nil {
-			return nil, err
-		}
-	}
-	return os.OpenFile(c.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-}
-
 func (c *Controller) command(ctx context.Context, args []string, env map[string]string) (*exec.Cmd, error) {
 	if _, err := os.Stat(c.opts.WorkDir); err != nil {
 		return nil, fmt.Errorf("working folder: %w", err) // exec would blame the executable
@@ -126,21 +121,15 @@ func (c *Controller) command(ctx context.Context, args []string, env map[string]
 		}
 		c.secrets = secrets
 	}
-	cmd := exec.Command(args[0], args[1:]...)
-	cmd.Dir = c.opts.WorkDir
-	cmd.Env = cmd.Environ()
-	for _, variables := range []map[string]string{env, c.secrets} {
-		for name, value := range variables {
-			cmd.Env = append(cmd.Env, name+"="+value)
-		}
-	}
-	return cmd, nil
+	return probe.Command(slices.Concat(c.identity.prefix, args), c.opts.WorkDir, c.identity.env, env, c.secrets), nil
 }
 
 // ending says how a process that no longer runs has ended.
 func (c *Controller) ending(s state) string {
 	how := "the process has ended"
-	if c.child != nil && c.child.process == s.Process {
+	if status := c.exitStatus(); status != "" {
+		how = "exit status " + status
+	} else if c.child != nil && c.child.process == s.Process {
 		select {
 		case <-c.child.exited:
 			how = c.child.cmd.ProcessState.String()
@@ -163,19 +152,5 @@ func (c *Controller) check(ctx context.Context, s state) error {
 	if err != nil {
 		return err
 	}
-	group, err := proc.NewGroup()
-	if err != nil {
-		return err
-	}
-	defer group.Close()
-	if err := group.Start(cmd); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, probe.WithDefaults(program.Check).Timeout)
-	defer cancel()
-	defer context.AfterFunc(ctx, group.Close)()
-	if err = cmd.Wait(); err != nil && ctx.Err() != nil {
-		return errors.New("the check did not finish in time")
-	}
-	return err
+	return probe.Exec(ctx, cmd, probe.WithDefaults(program.Check).Timeout)
 }

@@ -19,13 +19,25 @@ func LastOutput(path string, from int64, secrets map[string]string) string {
 	}
 	defer log.Close()
 	size, _ := log.Seek(0, io.SeekEnd)
+	if from > size { // the log has been rotated
+		from = 0
+	}
 	start := max(from, size-window)
 	tail, _ := io.ReadAll(io.NewSectionReader(log, start, window))
 	text := strings.TrimSpace(string(tail))
-	lineBreak := strings.LastIndexAny(text, "\r\n")
-	if text == "" || lineBreak < 0 && start > from { // a line cut short may begin within a secret
+	if !strings.ContainsAny(text, "\r\n") && start > from { // a line cut short may begin within a secret
 		return ""
 	}
+	return LastLine(text, secrets)
+}
+
+// LastLine is LastOutput for output that is at hand.
+func LastLine(output string, secrets map[string]string) string {
+	text := strings.TrimSpace(output)
+	if text == "" {
+		return ""
+	}
+	lineBreak := strings.LastIndexAny(text, "\r\n")
 	return fmt.Sprintf(", last output %.200q", hide(strings.TrimSpace(text[lineBreak+1:]), secrets))
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -21,6 +22,28 @@ func WithDefaults(check heal.Check) heal.Check {
 	check.Timeout = cmp.Or(check.Timeout, 5*time.Second)
 	check.Failures = cmp.Or(check.Failures, 3)
 	return check
+}
+
+// ComposeCheck returns the check of a Compose file or an image, with Compose's defaults for the limits that are zero.
+func ComposeCheck(test []string, interval, timeout time.Duration, retries int) heal.Check {
+	if len(test) < 2 || test[0] == "NONE" {
+		return heal.Check{}
+	}
+	check := heal.Check{
+		Exec: test[1:], Interval: cmp.Or(interval, 30*time.Second), Timeout: cmp.Or(timeout, 30*time.Second), Failures: cmp.Or(retries, 3),
+	}
+	if test[0] == "CMD-SHELL" {
+		check.Exec = []string{"sh", "-c", strings.Join(check.Exec, " ")}
+	}
+	return check
+}
+
+// StartLimit is how long a program has to pass its check for the first time:
+// until Compose would call it unhealthy, and at least a minute.
+func StartLimit(check heal.Check, startPeriod time.Duration) time.Duration {
+	const most = 1 << 16 // failures, so that the product cannot overflow
+	check = WithDefaults(check)
+	return max(time.Minute, startPeriod+time.Duration(min(check.Failures, most))*check.Interval+check.Timeout)
 }
 
 // Exists reports whether check tests anything.
