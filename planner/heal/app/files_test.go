@@ -28,7 +28,7 @@ topology_template:
         image: postgres
         port: {get_input: port}
         secrets: {PASSWORD: "env:DB_PASSWORD"}
-        check: {exec: pg_isready, interval: 5 s, failures: 2}
+        check: {exec: pg_isready, interval: 5 s, timeout: 30 s, failures: 2}
         resources: {cpus: 0.5, memory: 2 GiB}
         on_demand: true
         version: 17
@@ -95,7 +95,7 @@ func TestBothFormatsSayTheSame(t *testing.T) {
 		Name: "db", Location: "cloud", OnDemand: true, Resources: drivers.Resources{CPUs: 0.5, Memory: 2 << 30},
 		Program: heal.Program{
 			Image: "postgres", Port: 5432, Secrets: map[string]string{"PASSWORD": "env:DB_PASSWORD"},
-			Check: heal.Check{Exec: []string{"sh", "-c", "pg_isready"}, Interval: 5 * time.Second, Failures: 2},
+			Check: heal.Check{Exec: []string{"sh", "-c", "pg_isready"}, Interval: 5 * time.Second, Timeout: 30 * time.Second, Failures: 2},
 		},
 	}, {
 		Name: "web", Needs: []app.Dependency{{Name: "db"}}, WorkDir: "site", Timeout: 2 * time.Minute,
@@ -129,8 +129,8 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		{shopInCompose, "location: cloud", "location: process", `line 3: component "db": a local process cannot run an image`},
 		{shopInCompose, "location: cloud", "location: mars://", `line 3: component "db": invalid request: no driver`},
 		{shopInCompose, "[db]", "[bd]", `line 13: component "web": it depends on "bd", which is not a service`},
-		{shopInCompose, "[db]", "{db: {condition: service_completed_successfully}}", `line 13: component "web": it waits for "db"`},
-		{shopInCompose, "volumes: [/data]", "scale: 3", `line 3: component "db": only a Deployment has replicas`},
+		{shopInCompose, "[db]", "{db: {condition: service_completed_successfully}}", `line 3: component "db": it is a step that runs to completion`},
+		{shopInCompose, "volumes: [/data]", "scale: 3", `line 3: component "db": only a process, a container or a Deployment has replicas`},
 		{shopInCompose, "volumes: [/data]", "depends_on: [web]", "wait for each other: db -> web -> db"},
 	} {
 		text := strings.Replace(c.text, c.old, c.replacement, 1)

@@ -22,6 +22,9 @@ const (
 	statusFile   = "status.json" // the last supervisor's; only its failures count once the lock is free
 	lockFile     = "lock"        // held by whoever operates on the application
 	downFile     = "down"        // asks the holder of the lock to leave
+	turnFile     = "turn"        // locked by a command that wants to borrow the application
+	waitingFile  = "waiting"     // locked by the supervisor that has lent it
+	filesFolder  = "files"       // unpacked archives
 )
 
 const (
@@ -43,7 +46,9 @@ func (m *Manager) path(name, file string) string { return filepath.Join(m.folder
 
 func (m *Manager) load(name string) (manifest, error) {
 	stored, found, err := record.Load[manifest](m.path(name, manifestFile))
-	if err == nil && !found {
+	if isDamaged(err) {
+		err = fmt.Errorf("%w; deploying its file again writes a new one", err)
+	} else if err == nil && !found {
 		err = fmt.Errorf("application %q is %w in %s", name, ErrNotDeployed, m.dir)
 	}
 	return stored, err
@@ -54,7 +59,9 @@ func (m *Manager) load(name string) (manifest, error) {
 // name by default, so ask before replacing or ending an application on a file's behalf.
 func (m *Manager) CheckFile(name, file string) error {
 	stored, _, err := record.Load[manifest](m.path(name, manifestFile))
-	if err != nil || stored.File == "" {
+	if isDamaged(err) {
+		return nil
+	} else if err != nil || stored.File == "" {
 		return err
 	}
 	if file, err = filepath.Abs(file); err != nil || file == stored.File {
@@ -80,8 +87,8 @@ func (m *Manager) Names() ([]string, error) {
 			continue
 		}
 		stored, found, err := record.Load[manifest](filepath.Join(m.dir, "apps", entry.Name(), manifestFile))
-		if err != nil {
-			return nil, err
+		if err != nil { // whoever asks about this one is told why it cannot be read
+			names = append(names, entry.Name())
 		} else if found {
 			names = append(names, stored.Name)
 		}
@@ -127,9 +134,9 @@ func (d *Deployment) downRequested() bool {
 	return err == nil
 }
 
-func (m *Manager) locked(name string) (bool, error) {
-	lock := flock.New(m.path(name, lockFile))
+func isLocked(path string) (bool, error) {
+	lock := flock.New(path)
 	defer lock.Close()
 	free, err := lock.TryRLock()
-	return !free, err
+	return !free && err == nil, err
 }

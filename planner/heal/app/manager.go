@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/tenure/tenure/planner/heal"
@@ -49,53 +51,41 @@ func New(dir string, opts Options) (*Manager, error) {
 	return &Manager{dir, opts}, err
 }
 
-var (
-	everythingUp   = protocol.Configuration{protocol.All: protocol.Started}
-	everythingDown = protocol.Configuration{protocol.All: protocol.Unavailable}
-)
+var everythingUp = protocol.Configuration{protocol.All: protocol.Started}
 
 // Open checks an application and records it, but starts nothing. If an earlier
 // version is deployed, it releases the components that have been removed or have
 // another location. Close the Deployment when done.
-func (m *Manager) Open(ctx context.Context, a Application) (_ *Deployment, err error) {
-	next, err := m.resolve(a)
+func (m *Manager) Open(ctx context.Context, a Application) (*Deployment, error) {
+	next, err := m.prepare(ctx, a, m.path(a.Name, filesFolder))
 	if err != nil {
-		return nil, err
-	}
-	if _, err := a.topology(); err != nil {
 		return nil, err
 	}
 	lock, err := m.lock(ctx, a.Name)
 	if err != nil {
 		return nil, err
 	}
-	defer func() {
-		if err != nil {
-			lock.Close()
-		}
-	}()
 	earlier, _, err := record.Load[manifest](m.path(a.Name, manifestFile))
-	if err != nil {
-		return nil, err
+	if isDamaged(err) { // the components that are still in the file are adopted all the same
+		earlier, err = manifest{}, nil
 	}
-	next.Bucket = cmp.Or(next.Bucket, earlier.Bucket)
-	d, err := m.connect(ctx, next)
-	if err != nil {
-		return nil, err
-	}
-	if err = m.retire(ctx, earlier, next); err == nil {
-		err = record.Save(m.path(a.Name, manifestFile), next)
+	var d *Deployment
+	if err == nil {
+		next.Bucket = cmp.Or(next.Bucket, earlier.Bucket)
+		m.claimPorts(next.Application)
+		d, err = m.install(ctx, earlier, next)
 	}
 	if err != nil {
-		d.Close()
+		lock.Close()
 		return nil, err
 	}
-	d.closers = append(d.closers, lock)
+	d.lock = lock
 	return d, nil
 }
 
 // Down ends the application's supervisor, in whichever program it runs, and
-// releases every component, dependents first. The logs stay.
+// releases every component, dependents first. One that cannot be released does
+// not hold the others up. The logs stay, and so do the volumes of containers.
 func (m *Manager) Down(ctx context.Context, name string) error {
 	if _, err := m.load(name); err != nil {
 		return err
@@ -109,15 +99,19 @@ func (m *Manager) Down(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	d, err := m.connect(ctx, stored)
+	d, err := m.connectEach(ctx, stored)
+	if d == nil {
+		return err
+	}
+	err = d.remove(ctx, slices.Sorted(maps.Keys(d.components)), always)
+	if err == nil && d.stack != nil {
+		err = d.stack.Down(ctx)
+	}
+	d.Close()
 	if err != nil {
 		return err
 	}
-	err = d.reach(ctx, everythingDown)
-	if d.Close(); err != nil {
-		return err
-	}
-	return errors.Join(os.Remove(m.path(name, manifestFile)), os.RemoveAll(m.path(name, "providers")), os.RemoveAll(m.path(name, "bucket")))
+	return errors.Join(record.Remove(m.path(name, manifestFile)), os.RemoveAll(m.path(name, "providers")), os.RemoveAll(m.path(name, "bucket")))
 }
 
 // Monkey runs heal.Monkey on a copy of the application, whose name ends in

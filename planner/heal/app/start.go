@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/planner/heal"
+	"github.com/tenure/tenure/planner/heal/internal/lifecycle"
 	"github.com/tenure/tenure/planner/heal/internal/probe"
 	"github.com/tenure/tenure/protocol"
 )
@@ -23,18 +24,18 @@ const settlingTime = 2 * time.Second
 func (d *Deployment) Start(ctx context.Context) error {
 	unchecked := map[string]bool{}
 	for _, c := range d.stored.Components {
-		unchecked[c.Name] = !probe.Exists(c.Program.Check)
+		unchecked[c.Name] = !probe.Exists(c.Program.Check) && !c.scripted() && !d.awaited[c.Name]
 	}
 	var settled time.Time
 	watch := func(event heal.Event) {
-		if event.Kind == heal.EventFinished && event.State == protocol.Started && unchecked[event.Component] {
+		if event.Kind == heal.EventFinished && event.State == d.runningState(event.Component) && unchecked[event.Component] {
 			settled = event.Time.Add(settlingTime)
 		}
 		if event.Kind != heal.EventConverged { // announced only once it has lasted
 			d.tell(event)
 		}
 	}
-	return d.supervise(ctx, watch, func(ctx context.Context, board *bulletin) error {
+	return d.supervise(ctx, watch, false, func(ctx context.Context, board *bulletin) error {
 		if err := board.supervisor.Reach(ctx, everythingUp); err != nil {
 			return err
 		}
@@ -43,7 +44,7 @@ func (d *Deployment) Start(ctx context.Context) error {
 			return ctx.Err()
 		case <-time.After(time.Until(settled)):
 		}
-		if err := confirm(ctx, board); err != nil {
+		if err := d.confirm(ctx, board); err != nil {
 			return err
 		}
 		d.tell(heal.Event{Time: time.Now(), Kind: heal.EventConverged})
@@ -51,8 +52,13 @@ func (d *Deployment) Start(ctx context.Context) error {
 	})
 }
 
+func (d *Deployment) runningState(component string) string {
+	running, _ := lifecycle.States(d.components[component].Protocol)
+	return running
+}
+
 // confirm looks at every component again, and counts a failure for each that is down by itself.
-func confirm(ctx context.Context, board *bulletin) error {
+func (d *Deployment) confirm(ctx context.Context, board *bulletin) error {
 	status, err := board.supervisor.Observe(ctx, everythingUp)
 	if err != nil || status.Converged {
 		return err
@@ -60,7 +66,7 @@ func confirm(ctx context.Context, board *bulletin) error {
 	recallFailures(status.Components, board.supervisor.Status().Components)
 	var failures []error
 	for i := range status.Components {
-		if c := &status.Components[i]; c.State != protocol.Started && c.State != protocol.FailedDependencies {
+		if c := &status.Components[i]; c.State != d.runningState(c.Name) && c.State != protocol.FailedDependencies {
 			c.Failures, c.LastFailure = c.Failures+1, cmp.Or(c.Detail, "found "+c.State)
 			failures = append(failures, fmt.Errorf("%s did not keep running: %s", c.Name, c.LastFailure))
 		}

@@ -31,7 +31,7 @@ func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 		return Status{}, err
 	}
 	status := Status{Name: name}
-	if status.Supervised, err = m.locked(name); err != nil {
+	if status.Supervised, err = isLocked(m.path(name, lockFile)); err != nil {
 		return Status{}, err
 	}
 	posted, found, _ := record.Load[statusRecord](m.path(name, statusFile))
@@ -44,15 +44,24 @@ func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 		return Status{}, err
 	}
 	defer d.Close()
-	supervisor, err := heal.New(d.topology, d.controllers, d.supervisorOptions())
-	if err != nil {
-		return Status{}, err
-	}
-	status.Status, err = supervisor.Observe(ctx, everythingUp)
+	status.Status, err = d.observe(ctx)
 	// A supervisor that has posted nothing yet may be in the middle of an operation.
 	status.Converged = status.Converged && !status.Supervised
 	recallFailures(status.Components, posted.Components)
 	return status, err
+}
+
+func (d *Deployment) observe(ctx context.Context) (heal.Status, error) {
+	supervisor, err := d.supervisor(d.supervisorOptions(), isDamaged)
+	if err != nil {
+		return heal.Status{}, err
+	}
+	return supervisor.Observe(ctx, everythingUp)
+}
+
+func stateOf(status heal.Status, component string) string {
+	i := slices.IndexFunc(status.Components, func(c heal.ComponentStatus) bool { return c.Name == component })
+	return status.Components[i].State
 }
 
 // recallFailures adds to a fresh observation what only a supervisor could count.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"github.com/tenure/tenure/planner/heal"
 )
@@ -14,14 +13,24 @@ import (
 var ErrTakenDown = errors.New("the application was taken down")
 
 // Up starts the application and then repairs it, until ctx ends or it is taken
-// down. Once all of it has run, giving up on a component does not end Up.
+// down. Once all of it has run, giving up on a component does not end Up. It
+// waits while Manager.Apply or Manager.Restart is at work, in whichever program.
 func (d *Deployment) Up(ctx context.Context) error {
-	return d.supervise(ctx, d.tell, func(ctx context.Context, board *bulletin) error {
+	err := d.supervise(ctx, d.tell, true, func(ctx context.Context, board *bulletin) error {
 		if err := board.supervisor.Reach(ctx, everythingUp); err != nil {
 			return err
 		}
 		return board.supervisor.Keep(ctx, everythingUp)
 	})
+	for errors.Is(err, errTurnWanted) {
+		if err := d.lend(ctx); err != nil {
+			return err
+		}
+		err = d.supervise(ctx, d.tell, true, func(ctx context.Context, board *bulletin) error {
+			return board.supervisor.Keep(ctx, everythingUp)
+		})
+	}
+	return err
 }
 
 func (d *Deployment) tell(event heal.Event) {
@@ -30,14 +39,15 @@ func (d *Deployment) tell(event heal.Event) {
 	}
 }
 
-func (d *Deployment) supervise(ctx context.Context, tell func(heal.Event), run func(context.Context, *bulletin) error) (err error) {
+// supervise calls run with a Supervisor, and meanwhile looks after the application's folder.
+func (d *Deployment) supervise(ctx context.Context, tell func(heal.Event), lends bool, run func(context.Context, *bulletin) error) (err error) {
 	board := &bulletin{path: filepath.Join(d.dir, statusFile), logger: d.opts.Supervisor.Logger}
 	opts := d.supervisorOptions()
 	opts.OnEvent = func(event heal.Event) {
 		board.note(event)
 		tell(event)
 	}
-	if board.supervisor, err = heal.New(d.topology, d.controllers, opts); err != nil {
+	if board.supervisor, err = d.supervisor(opts, isDamaged); err != nil {
 		return err
 	}
 	defer board.post()
@@ -46,19 +56,23 @@ func (d *Deployment) supervise(ctx context.Context, tell func(heal.Event), run f
 	defer watching.Wait()
 	defer stop(nil)
 	watching.Go(func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(folderPoll):
-			}
-			if board.post(); d.downRequested() {
+		warned := false
+		for pause(ctx, folderPoll) == nil {
+			board.post()
+			if d.downRequested() {
 				stop(ErrTakenDown)
+			} else if lends && d.turnWanted() {
+				stop(errTurnWanted)
+			}
+			if err := d.rotateLogs(); err != nil && !warned && board.logger != nil {
+				board.logger.Warn("cannot rotate a log", "error", err)
+				warned = true
 			}
 		}
 	})
-	if err = run(ctx, board); err != nil && errors.Is(context.Cause(ctx), ErrTakenDown) {
-		return ErrTakenDown
+	err = run(ctx, board)
+	if cause := context.Cause(ctx); err != nil && (errors.Is(cause, ErrTakenDown) || errors.Is(cause, errTurnWanted)) {
+		return cause
 	}
 	return err
 }

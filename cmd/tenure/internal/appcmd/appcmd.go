@@ -9,6 +9,7 @@ func Commands() []*cobra.Command {
 		Use:   "app",
 		Short: "Plan, run and heal an application described in TOSCA or Compose",
 	}
-	app.AddCommand(inspectCommand(), planCommand(), upCommand(), downCommand(), statusCommand(), monkeyCommand(), serveCommand())
+	app.AddCommand(inspectCommand(), planCommand(), upCommand(), downCommand(), statusCommand(),
+		logsCommand(), restartCommand(), applyCommand(), monkeyCommand(), serveCommand())
 	return []*cobra.Command{app}
 }

@@ -26,13 +26,17 @@ type application struct {
 
 // fileLoader reads an application's file under a command's --input flags.
 type fileLoader struct {
-	inputs []string
+	inputs, profiles []string
 	// lenient is for commands that run nothing; see compose.Options.
 	lenient bool
 }
 
 func (l *fileLoader) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVar(&l.inputs, "input", nil, "set a TOSCA input or a Compose variable, as `NAME=VALUE` (repeatable)")
+}
+
+func (l *fileLoader) addProfiles(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVar(&l.profiles, "profile", nil, "run the Compose services of the profile `NAME` too, in place of COMPOSE_PROFILES (repeatable)")
 }
 
 // load tells TOSCA from Compose by the file's keys. Its errors are marked as bad input.
@@ -54,6 +58,9 @@ func (l *fileLoader) load(path string) (*application, error) {
 		env[name] = value
 	}
 	maps.Copy(env, inputs)
+	if l.profiles != nil {
+		env["COMPOSE_PROFILES"] = strings.Join(l.profiles, ",")
+	}
 	project, err := compose.ReadFile(path, compose.Options{Env: env, Lenient: l.lenient})
 	if errors.Is(err, compose.ErrNotCompose) {
 		err = fmt.Errorf("%s: neither TOSCA nor Compose: it has no tosca_definitions_version and no services", path)

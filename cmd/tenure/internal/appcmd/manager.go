@@ -1,6 +1,7 @@
 package appcmd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -30,7 +31,7 @@ type managerFlags struct {
 }
 
 func (f *managerFlags) addState(cmd *cobra.Command) {
-	f.restarts = 5
+	f.restarts = cmp.Or(f.restarts, 5)
 	cmd.Flags().StringVar(&f.state, "state", ".tenure", "the `folder` that holds the applications' state and logs")
 }
 
@@ -84,23 +85,26 @@ func nameOf(file *application, path string) string {
 	return strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
 }
 
-// loadRunnable reads a file, with what each of its components runs.
-func (l *fileLoader) loadRunnable(cmd *cobra.Command, path string) (a app.Application, err error) {
+// loadRunnable reads a file, with what each of its components runs, and prints its warnings. The error holds all its problems.
+func (l *fileLoader) loadRunnable(cmd *cobra.Command, manager *app.Manager, path string) (a app.Application, warnings []string, err error) {
 	file, err := l.load(path)
 	if err != nil {
-		return a, err
+		return a, nil, err
 	}
+	var problems error
 	if file.Template != nil {
-		a, err = app.FromTOSCA(file.Template, filepath.Dir(path))
+		a, problems = app.FromTOSCA(file.Template, filepath.Dir(path))
 	} else {
-		a, err = app.FromCompose(file.Project)
+		a, problems = app.FromCompose(file.Project)
 	}
 	a.Name = nameOf(file, path)
-	if err == nil {
-		a.File, err = filepath.Abs(path)
+	if a.File, err = filepath.Abs(path); err != nil {
+		return a, nil, err
 	}
-	printWarnings(cmd.ErrOrStderr(), append(file.Warnings, a.Warnings...))
-	return a, blame(path, err)
+	warnings, err = manager.Check(a)
+	warnings = append(file.Warnings, warnings...)
+	printWarnings(cmd.ErrOrStderr(), warnings)
+	return a, warnings, blame(path, errors.Join(problems, err))
 }
 
 // blame marks an error that the application's file has caused.

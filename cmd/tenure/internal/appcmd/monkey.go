@@ -93,6 +93,7 @@ do. With --real, a copy of the application is started, attacked and taken down.`
 		},
 	}
 	loader.addFlags(cmd)
+	loader.addProfiles(cmd)
 	flags.addSupervision(cmd)
 	cmd.Flags().BoolVar(&real, "real", false, "attack real components instead of simulated ones")
 	cmd.Flags().IntVar(&opts.Faults, "faults", 100, "how many faults to inject for each strategy")
@@ -119,11 +120,11 @@ func simulatedAttack(cmd *cobra.Command, loader fileLoader, flags managerFlags, 
 }
 
 func realAttack(cmd *cobra.Command, loader fileLoader, flags managerFlags, path string) (attack, error) {
-	application, err := loader.loadRunnable(cmd, path)
+	manager, err := flags.manager(cmd, nil)
 	if err != nil {
 		return nil, err
 	}
-	manager, err := flags.manager(cmd, nil)
+	application, _, err := loader.loadRunnable(cmd, manager, path)
 	return func(opts heal.MonkeyOptions) (heal.MonkeyReport, error) {
 		fmt.Fprintf(cmd.ErrOrStderr(), "%s: injecting %d faults into a copy of %s\n", opts.Strategy, opts.Faults, application.Name)
 		return manager.Monkey(cmd.Context(), application, opts)

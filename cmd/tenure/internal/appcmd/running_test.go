@@ -17,10 +17,12 @@ import (
 	"github.com/tenure/tenure/planner/heal/app"
 )
 
+var commands = map[string]func(*testscript.TestScript, bool, []string){"await": await, "call": call}
+
 func TestRunningScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:   "testdata/running",
-		Cmds:  map[string]func(*testscript.TestScript, bool, []string){"await": await, "call": call},
+		Cmds:  commands,
 		Setup: takeDownAtEnd,
 	})
 }
@@ -40,7 +42,7 @@ func takeDownAtEnd(env *testscript.Env) error {
 // await repeats a command until its output matches: await PATTERN COMMAND...
 func await(ts *testscript.TestScript, _ bool, args []string) {
 	pattern := regexp.MustCompile(args[0])
-	for began := time.Now(); ; time.Sleep(50 * time.Millisecond) {
+	for began := time.Now(); ; time.Sleep(50*time.Millisecond + time.Since(began)/10) {
 		if ts.Exec(args[1], args[2:]...) == nil && pattern.MatchString(ts.ReadFile("stdout")) {
 			return
 		} else if time.Since(began) > time.Minute {

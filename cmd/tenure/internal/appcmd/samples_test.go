@@ -2,6 +2,8 @@ package appcmd
 
 import (
 	"encoding/csv"
+	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -20,10 +22,7 @@ import (
 func TestRealFiles(t *testing.T) {
 	for _, set := range []string{"tosca", "compose"} {
 		dir := shareddata.Path(t, set)
-		table, err := os.ReadFile(filepath.Join(dir, "expected.csv"))
-		require.NoError(t, err)
-		rows, err := csv.NewReader(strings.NewReader(string(table))).ReadAll()
-		require.NoError(t, err)
+		rows := expected(t, dir)
 		for _, row := range rows[1:] {
 			want := map[string]int{}
 			for i, column := range rows[0] {
@@ -62,4 +61,59 @@ func checkDeployment(t *testing.T, topology *protocol.Topology, cyclic bool) {
 	require.NoError(t, err)
 	assert.True(t, plan.Optimal)
 	assert.NoError(t, planner.Validate(topology, nil, target, plan))
+}
+
+// TestRealFilesPassADryRun holds the Compose files to it, and counts why templates cannot run.
+// Their scripts are not in the data set, so a template that lacks nothing else counts as runnable.
+func TestRealFilesPassADryRun(t *testing.T) {
+	dryRun := func(path string) error {
+		cmd := upCommand()
+		cmd.SetArgs([]string{"--dry-run", "--state", t.TempDir(), path})
+		cmd.SetOut(io.Discard)
+		cmd.SetErr(io.Discard)
+		return cmd.ExecuteContext(t.Context())
+	}
+	t.Setenv("DOCKER_HOST", "unix://"+filepath.Join(t.TempDir(), "none"))
+	for _, path := range realFiles(t, "compose") {
+		// That one is laid over another file. Compose too refuses it alone.
+		if err := dryRun(path); filepath.Base(path) == "docker-compose.logging.yml" {
+			assert.ErrorContains(t, err, "no command or image")
+		} else {
+			assert.NoError(t, err, path)
+		}
+	}
+	counts := map[string]int{}
+	for _, path := range realFiles(t, "tosca") {
+		problems := fmt.Sprint(dryRun(path))
+		reason := "runnable with its scripts"
+		for _, cause := range []string{
+			"anything to run", "must be text", "not known before", "it is a container", "has no value",
+		} {
+			if strings.Contains(problems, cause) {
+				reason = cause
+				break
+			}
+		}
+		if reason == "runnable with its scripts" && problems != "<nil>" {
+			assert.Equal(t, strings.Count(problems, "invalid application"), strings.Count(problems, "there is no file"), problems)
+		}
+		counts[reason]++
+	}
+	t.Log(counts)
+}
+
+func realFiles(t *testing.T, set string) (paths []string) {
+	dir := shareddata.Path(t, set)
+	for _, row := range expected(t, dir)[1:] {
+		paths = append(paths, filepath.Join(dir, row[0]))
+	}
+	return paths
+}
+
+func expected(t *testing.T, dir string) [][]string {
+	table, err := os.ReadFile(filepath.Join(dir, "expected.csv"))
+	require.NoError(t, err)
+	rows, err := csv.NewReader(strings.NewReader(string(table))).ReadAll()
+	require.NoError(t, err)
+	return rows
 }

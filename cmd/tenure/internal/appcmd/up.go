@@ -17,24 +17,24 @@ import (
 func upCommand() *cobra.Command {
 	var loader fileLoader
 	var flags managerFlags
-	var once, replace bool
+	var once, replace, dryRun bool
 	cmd := &cobra.Command{
 		Use:   "up FILE",
 		Short: "Start an application and keep it running",
 		Long: `Start an application, print its status, and repair it until interrupted.
 
-Components outlive this command. Run it again to adopt them, or to apply a changed
-file; run "tenure app down" to end them.`,
+Components outlive this command. Run it again to adopt them, "tenure app apply" to
+change them, and "tenure app down" to end them. A stack that Compose has brought up
+is adopted too.`,
 		Example: `  tenure app up compose.yaml
-  tenure app up compose.yaml --once
+  tenure app up compose.yaml --once --profile debug
+  tenure app up compose.yaml --dry-run
   tenure app up service.yaml --location cloud=aws://us-east-1 --bucket s3://my-bucket`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			application, err := loader.loadRunnable(cmd, args[0])
-			if err != nil {
-				return err
-			}
 			var manager *app.Manager
+			var application app.Application
+			var err error
 			show, deployed := progress(cmd.ErrOrStderr()), false
 			manager, err = flags.manager(cmd, func(event heal.Event) {
 				if show(event); event.Kind == heal.EventConverged && !deployed && !once {
@@ -47,10 +47,17 @@ file; run "tenure app down" to end them.`,
 			if err != nil {
 				return err
 			}
+			var warnings []string
+			if application, warnings, err = loader.loadRunnable(cmd, manager, args[0]); err != nil {
+				return err
+			}
 			if !replace {
 				if err := checkFile(manager, application.Name, args[0], "give this one a name of its own to run both, or use --replace"); err != nil {
 					return err
 				}
+			}
+			if dryRun {
+				return preview(cmd, manager, application, args[0], warnings)
 			}
 			deployment, err := manager.Open(cmd.Context(), application)
 			if err != nil {
@@ -81,8 +88,10 @@ file; run "tenure app down" to end them.`,
 		},
 	}
 	loader.addFlags(cmd)
+	loader.addProfiles(cmd)
 	flags.addSupervision(cmd)
 	cmd.Flags().BoolVar(&once, "once", false, "exit once everything runs (for 2s, if it has no check), and repair nothing after that")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "print the file's problems and the plan, and change nothing")
 	cmd.Flags().BoolVar(&replace, "replace", false, "take the place of an application of the same name that another file has deployed")
 	return cmd
 }
@@ -96,12 +105,7 @@ func downCommand() *cobra.Command {
   tenure app down shop --state /var/lib/tenure`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			show := progress(cmd.ErrOrStderr())
-			manager, err := flags.manager(cmd, func(event heal.Event) {
-				if event.Kind != heal.EventObserved {
-					show(event)
-				}
-			})
+			manager, err := flags.manager(cmd, changes(cmd))
 			if err != nil {
 				return err
 			}
