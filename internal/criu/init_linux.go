@@ -1,0 +1,209 @@
+package criu
+
+import (
+	"encoding/gob"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	self = "/proc/self/exe"
+	// As a first argument, initName makes a process a sandbox's first, and rootName the program's parent.
+	initName = "tenure-sandbox"
+	rootName = "tenure-sandbox-root"
+
+	// rootScript is the root of the tree that criu saves. As a subreaper it keeps
+	// daemons in that tree. It outlasts SIGTERM, so that the program gets to answer it.
+	rootScript = `trap : TERM; (exec "$@"); exit`
+	// Linux hands out no number below this one a second time. Starting the program
+	// above it leaves those to criu, whose own would otherwise be in the way of a restore.
+	reservedPIDs = "300"
+)
+
+// Both dump and restore need these.
+var commonFlags = []string{"--no-default-config", "--manage-cgroups=ignore", "--file-locks", "--leave-stopped"}
+
+func init() {
+	var err error
+	switch {
+	case len(os.Args) == 1 && os.Args[0] == initName:
+		err = serve(os.NewFile(3, "sandbox"))
+	case len(os.Args) > 1 && os.Args[0] == rootName:
+		err = becomeRoot(os.Args[1:])
+	default:
+		return
+	}
+	fmt.Fprintln(os.Stderr, "tenure:", err)
+	syscall.Exit(127)
+}
+
+func becomeRoot(args []string) error {
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	// criu cannot save a descriptor that leaked in from outside the sandbox.
+	fds, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range fds {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > 2 {
+			syscall.CloseOnExec(fd)
+		}
+	}
+	return syscall.Exec("/bin/sh", append([]string{"sh", "-c", rootScript, "tenure"}, args...), os.Environ())
+}
+
+// A sandboxInit is the first process of a sandbox.
+type sandboxInit struct {
+	setup
+	root int
+}
+
+// serve exits with the program's status, and returns only a failure of its own.
+func serve(socket *os.File) error {
+	syscall.CloseOnExec(3)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	requests, replies := gob.NewDecoder(socket), gob.NewEncoder(socket)
+	reply := func(err error) {
+		failure := ""
+		if err != nil {
+			failure = err.Error()
+		}
+		_ = replies.Encode(failure) // without the agent, the sandbox is about to be killed
+	}
+	var s sandboxInit
+	if err := requests.Decode(&s.setup); err != nil {
+		return err
+	}
+	err := s.begin()
+	reply(err)
+	if err != nil {
+		syscall.Exit(127)
+	}
+	var dumping sync.Mutex
+	go func() {
+		for image := ""; requests.Decode(&image) == nil; {
+			dumping.Lock()
+			reply(s.dump(image))
+			dumping.Unlock()
+		}
+	}()
+	var status syscall.WaitStatus
+	for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
+		_, err = syscall.Wait4(s.root, &status, 0, nil)
+	}
+	if err != nil {
+		return err
+	}
+	dumping.Lock()
+	if status.Signaled() {
+		syscall.Exit(128 + int(status.Signal()))
+	}
+	syscall.Exit(status.ExitStatus())
+	return nil
+}
+
+func (s *sandboxInit) begin() error {
+	err := errors.Join(unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""), os.MkdirAll(Home, 0o755))
+	if err == nil {
+		err = errors.Join(unix.Mount("proc", "/proc", "proc", 0, ""), unix.Mount(s.Dir, Home, "", unix.MS_BIND, ""))
+	}
+	if err != nil {
+		return fmt.Errorf("mounting the sandbox's folders: %w", err)
+	}
+	if s.Image != "" {
+		return s.restore()
+	}
+	return s.start()
+}
+
+func reservePIDs() error {
+	return os.WriteFile("/proc/sys/kernel/ns_last_pid", []byte(reservedPIDs), 0)
+}
+
+func (s *sandboxInit) start() error {
+	if err := reservePIDs(); err != nil {
+		return err
+	}
+	root := &exec.Cmd{
+		Path: self, Args: append([]string{rootName}, s.Args...), Env: s.Env, Dir: s.WorkDir, Stdout: os.Stdout, Stderr: os.Stderr,
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	if _, err := os.Stat("/proc/self/ns/time"); err == nil { // since Linux 5.6
+		root.SysProcAttr.Unshareflags = unix.CLONE_NEWTIME
+	}
+	if err := root.Start(); err != nil {
+		return err
+	}
+	s.root = root.Process.Pid
+	// Until it has become the shell, it is a Go program that no image should hold.
+	for {
+		arguments, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", s.root))
+		if !strings.HasPrefix(string(arguments), rootName) {
+			return nil
+		}
+		_ = unix.Nanosleep(&unix.Timespec{Nsec: 1e6}, nil)
+	}
+}
+
+func (s *sandboxInit) dump(image string) error {
+	output, err := os.Readlink("/proc/self/fd/1")
+	if err != nil {
+		return err
+	}
+	text, err := json.Marshal(label{Format: labelFormat, CPU: CPU(), Output: output})
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(image, 0o700); err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(image, labelFile), text, 0o600); err != nil {
+		return err
+	}
+	// A ghost is a file that is open but has no name any more.
+	return s.criu("dump", image, "--tree", strconv.Itoa(s.root), "--ghost-limit", "1G")
+}
+
+func (s *sandboxInit) restore() error {
+	l, err := readLabel(s.Image)
+	if err != nil {
+		return err
+	}
+	pidFile := filepath.Join(s.Image, "pid")
+	if err := s.criu("restore", s.Image, "--restore-detached", "--pidfile", pidFile, "--inherit-fd", "fd[3]:"+l.Output); err != nil {
+		return err
+	}
+	text, err := os.ReadFile(pidFile)
+	if err != nil {
+		return err
+	}
+	s.root, err = strconv.Atoi(strings.TrimSpace(string(text)))
+	if err := errors.Join(err, reservePIDs()); err != nil {
+		return err
+	}
+	return syscall.Kill(-1, syscall.SIGCONT) // all others in the sandbox
+}
+
+func (s *sandboxInit) criu(action, image string, flags ...string) error {
+	const logFile = "criu.log"
+	cmd := exec.Command(s.CRIU, slices.Concat([]string{action, "--images-dir", image, "--log-file", logFile}, commonFlags, flags)...)
+	cmd.Env, cmd.ExtraFiles = s.CRIUEnv, []*os.File{os.Stdout}
+	err := cmd.Run()
+	log, _ := os.ReadFile(filepath.Join(image, logFile))
+	_ = os.Remove(filepath.Join(image, logFile))
+	if err != nil {
+		return explain(string(log), err)
+	}
+	return nil
+}
