@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/drivers"
+	"github.com/tenure/tenure/internal/stage"
 )
 
 // The methods in this file need the provider's lock.
@@ -69,7 +70,7 @@ func (p *Provider) bury(r *record, e ending) error {
 	if err := r.kill(); err != nil {
 		return err
 	}
-	if err := os.RemoveAll(r.path(diskFolder)); err != nil {
+	if err := stage.RemoveAll(r.path(diskFolder)); err != nil {
 		p.opts.Logger.Warn("removing an instance's disk", "instance", r.Spec.ID, "error", err)
 	}
 	if recordErr != nil { // the disk may have been full

@@ -20,6 +20,7 @@ import (
 	"github.com/tenure/tenure/drivers"
 	"github.com/tenure/tenure/internal/agent"
 	"github.com/tenure/tenure/internal/proc"
+	"github.com/tenure/tenure/internal/stage"
 )
 
 // init turns the program into an instance when spawn has started it. Then main never runs.
@@ -64,7 +65,7 @@ func runInstance(dir string, logger *slog.Logger) error {
 	end, err := r.awaitEnd(exited)
 	cutPower()
 	proc.KillMarked(r.marker(), os.Getpid())
-	return errors.Join(err, r.end(end), os.RemoveAll(r.path(diskFolder)))
+	return errors.Join(err, r.end(end), stage.RemoveAll(r.path(diskFolder)))
 }
 
 func (r *record) awaitEnd(exited <-chan error) (ending, error) {

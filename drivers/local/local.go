@@ -33,6 +33,7 @@ import (
 
 	"github.com/tenure/tenure/drivers"
 	"github.com/tenure/tenure/internal/proc"
+	"github.com/tenure/tenure/internal/stage"
 	"github.com/tenure/tenure/spot"
 )
 
@@ -145,7 +146,7 @@ func (p *Provider) Close() error {
 	for _, instance := range instances {
 		err = errors.Join(err, p.Terminate(context.Background(), instance.ID))
 	}
-	return errors.Join(err, os.RemoveAll(p.dir))
+	return errors.Join(err, stage.RemoveAll(p.dir))
 }
 
 // Name is "local" unless Options.Name is set.

@@ -17,6 +17,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"gocloud.dev/blob"
 
+	"github.com/tenure/tenure/internal/criu"
 	"github.com/tenure/tenure/internal/format"
 	"github.com/tenure/tenure/internal/link"
 	"github.com/tenure/tenure/internal/wire"
@@ -26,7 +27,7 @@ import (
 const (
 	// requestTimeout bounds a request for a small object.
 	requestTimeout = 30 * time.Second
-	// drainLimit bounds the last checkpoints of an agent that is leaving.
+	// drainLimit bounds the last checkpoints of an agent that is leaving, unless a job grants more.
 	drainLimit = 2 * time.Minute
 )
 
@@ -53,12 +54,13 @@ type Options struct {
 
 type agent struct {
 	Options
-	bucket  *blob.Bucket
-	store   *checkpoint.Store
-	changed chan struct{} // the status should be written
-	ended   chan struct{} // an attempt is over
-	running sync.WaitGroup
-	failing sync.Map // by activity
+	bucket    *blob.Bucket
+	store     *checkpoint.Store
+	changed   chan struct{} // the status should be written
+	ended     chan struct{} // an attempt is over
+	running   sync.WaitGroup
+	failing   sync.Map // by activity
+	checkCRIU func() error
 
 	mu       sync.Mutex
 	control  wire.Control
@@ -78,12 +80,18 @@ func Run(ctx context.Context, bucket *blob.Bucket, opts Options) (err error) {
 	if err := os.MkdirAll(opts.Dir, 0o700); err != nil {
 		return err
 	}
+	// Links in a task's folders are judged by their real paths.
+	opts.Dir, err = filepath.EvalSymlinks(opts.Dir)
+	if err != nil {
+		return err
+	}
 	a := &agent{
 		Options: opts, bucket: bucket, store: checkpoint.NewStore(bucket), control: beforeControl,
 		changed: make(chan struct{}, 1), ended: make(chan struct{}, 1),
 	}
 	alive, stop := context.WithCancel(ctx)
 	defer stop()
+	a.checkCRIU = sync.OnceValue(func() error { return criu.Check(alive, a.Dir) })
 	var loops sync.WaitGroup
 	controls, failure := make(chan wire.Control), make(chan error, 1)
 	loops.Go(func() {
@@ -144,7 +152,7 @@ func (a *agent) follow(ctx context.Context, controls <-chan wire.Control, failur
 			notice, machine.notice = nil, true
 		case <-shutdown:
 			a.Logger.Info("leaving: shutdown")
-			shutdown, deadline = nil, cmp.Or(deadline, time.After(drainLimit))
+			shutdown, deadline = nil, cmp.Or(deadline, time.After(a.drainTime()))
 			machine = machineState{notice: true, leaving: true, shutdown: true}
 		case <-lifetime:
 			a.Logger.Info("leaving: lifetime reached")
@@ -152,6 +160,17 @@ func (a *agent) follow(ctx context.Context, controls <-chan wire.Control, failur
 		}
 		a.apply(ctx, control, machine)
 	}
+}
+
+// drainTime is the most that a shutdown waits for last checkpoints.
+func (a *agent) drainTime() time.Duration {
+	limit := drainLimit
+	for _, t := range a.attempts {
+		if !t.snapshot().Phase.Over() {
+			limit = max(limit, 2*t.patience())
+		}
+	}
+	return limit
 }
 
 func (a *agent) busy() bool {

@@ -5,15 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/tenure/tenure/internal/stage"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/spot/checkpoint"
 )
@@ -37,14 +36,19 @@ type orders struct {
 
 func (o orders) stopping() bool { return o.Stop != "" || o.leaving }
 
+// urgent reports whether the program's end is near.
+func (o orders) urgent() bool { return o.stopping() || o.notice }
+
 type attempt struct {
 	agent *agent
 	id    string
 	dir   string
 	speed float64
 	drop  context.CancelFunc
-	// base is the newest manifest saved or restored. One goroutine at a time uses it.
-	base string
+
+	// One goroutine at a time uses these.
+	how     wire.Checkpoint // as ordered, unless the instance cannot do that
+	lineage lineage
 
 	mu           sync.Mutex
 	orders       orders
@@ -57,6 +61,7 @@ type attempt struct {
 func (a *agent) begin(ctx context.Context, o orders, speed float64) *attempt {
 	t := &attempt{
 		agent: a, id: o.ID, dir: filepath.Join(a.Dir, "attempt-"+url.QueryEscape(o.ID)), speed: speed,
+		how: o.Checkpoint, lineage: lineage{keys: slices.Clone(o.Restore)},
 		orders: o, ordersChange: make(chan struct{}), status: wire.AttemptStatus{ID: o.ID, Phase: wire.PhaseStarting},
 	}
 	ctx, t.drop = context.WithCancel(ctx)
@@ -71,7 +76,7 @@ func (a *agent) begin(ctx context.Context, o orders, speed float64) *attempt {
 			t.finish(t.run(ctx))
 		}
 		<-ctx.Done()
-		a.logFailure("removing an attempt's folder", os.RemoveAll(t.dir))
+		a.logFailure("removing an attempt's folder", stage.RemoveAll(t.dir))
 	})
 	return t
 }
@@ -91,97 +96,10 @@ func (t *attempt) finish(err error) {
 	nudge(t.agent.ended)
 }
 
-func (t *attempt) run(ctx context.Context) error {
-	log, err := newLog(ctx, t)
-	if err != nil {
-		return err
-	}
-	defer log.close()
-	wanted, cancel := t.until(ctx, func(o orders) bool { return o.Stop == wire.StopNow })
-	defer cancel()
-	starting, cancel := t.until(ctx, orders.stopping)
-	defer cancel()
-	p, err := t.start(starting, log)
-	if err != nil {
-		if starting.Err() != nil {
-			return errStopped
-		}
-		return err
-	}
-	if err := t.supervise(ctx, wanted, p); err != nil {
-		return log.explain(err)
-	}
-	_, err = t.save(wanted, checkpoint.Dirs{Output: t.dirs().Output}, t.snapshot().Work, true)
-	return err
-}
-
-// supervise checkpoints the program until it exits or has to stop. It returns
-// nil if the program has finished its work.
-func (t *attempt) supervise(ctx, wanted context.Context, p *program) error {
-	// A checkpoint that is already copied is uploaded even after the program has ended.
-	taking, stopTaking := context.WithCancel(wanted)
-	defer stopTaking()
-	s := &saver{attempt: t, program: p}
-	saverDone := make(chan struct{})
-	go func() {
-		defer close(saverDone)
-		s.run(taking, wanted)
-	}()
-	stopping, cancel := t.until(ctx, orders.stopping)
-	defer cancel()
-	stopOrdered := stopping.Done()
-
-	exited := false
-	for pause, waiting := 10*time.Millisecond, true; waiting; pause = min(2*pause, 2*time.Second) {
-		select {
-		case <-p.exited:
-			exited, waiting = true, false
-		case <-wanted.Done():
-			waiting = false
-		case <-saverDone:
-			waiting = false
-		case <-stopOrdered:
-			stopOrdered = nil
-			defer time.AfterFunc(t.patience(), stopTaking).Stop()
-		case <-time.After(pause):
-			t.measure(p)
-		}
-	}
-	stopTaking()
-	t.stopClock()
-	<-saverDone
-	t.stopClock()
-	if !exited {
-		t.measure(p)
-		p.terminate(ctx)
-	}
-	p.close()
-	t.measure(p)
-	if !exited || t.interrupted(ctx, p) {
-		return errStopped
-	}
-	t.update(func(s *wire.AttemptStatus) { s.ExitCode = p.exitCode() })
-	return p.err
-}
-
-// interrupted reports whether the machine, not the program, may be the cause
-// of its exit. A shutdown signals every process, and some programs then exit 0
-// with their work undone.
-func (t *attempt) interrupted(ctx context.Context, p *program) bool {
-	if code := p.exitCode(); code == 128+int(syscall.SIGTERM) {
-		// The agent's own SIGTERM may be a moment behind.
-		shutdown, cancel := t.until(ctx, func(o orders) bool { return o.shutdown })
-		defer cancel()
-		_ = sleep(shutdown, time.Second)
-	}
-	o, _ := t.current()
-	return ctx.Err() != nil || o.shutdown || o.notice && p.exitCode() > 128
-}
-
 // save uploads dirs as the next manifest, waiting out a bucket that fails.
 func (t *attempt) save(ctx context.Context, dirs checkpoint.Dirs, work time.Duration, result bool) (info checkpoint.Info, err error) {
 	o, _ := t.current()
-	opts := checkpoint.SaveOptions{Prefix: o.Prefix, Sequence: t.snapshot().Checkpoints + 1, Work: work, Result: result, Base: t.base}
+	opts := checkpoint.SaveOptions{Prefix: o.Prefix, Sequence: t.snapshot().Checkpoints + 1, Work: work, Result: result, Base: t.lineage.base}
 	err = t.waitOutBucket(ctx, func() error {
 		info, err = t.agent.store.Save(ctx, dirs, opts)
 		return err
@@ -200,21 +118,10 @@ func (t *attempt) waitOutBucket(ctx context.Context, step func() error) error {
 	})
 }
 
-func (t *attempt) dirs() checkpoint.Dirs { return dirsIn(t.dir) }
-
-func dirsIn(dir string) checkpoint.Dirs {
-	return checkpoint.Dirs{Checkpoint: filepath.Join(dir, "checkpoint"), Output: filepath.Join(dir, "output")}
-}
-
-func (t *attempt) workDir() string { return filepath.Join(t.dir, "work") }
-
-// requestFile has a folder of its own, in which any removal is an answer.
-func (t *attempt) requestFile() string { return filepath.Join(t.dir, "requests", "checkpoint") }
-
 // patience is the wall time after which a request counts as ignored.
 func (t *attempt) patience() time.Duration {
 	o, _ := t.current()
-	return max(5*time.Second, t.wallTime(max(time.Minute, 3*o.Checkpoint.Cost)))
+	return max(5*time.Second, t.wallTime(max(time.Minute, 3*o.Checkpoint.Cost, o.Checkpoint.Allowed+o.Checkpoint.Cost)))
 }
 
 func (t *attempt) jobTime(wall time.Duration) time.Duration {
@@ -290,7 +197,7 @@ func (t *attempt) measure(p *program) {
 	usage := p.usage()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.status.CPU, t.status.Memory = max(t.status.CPU, usage.CPU), max(t.status.Memory, usage.Memory)
+	t.status.CPU, t.status.Memory = max(t.status.CPU, p.earlierCPU+usage.CPU), max(t.status.Memory, usage.Memory)
 }
 
 func (t *attempt) startClock() {

@@ -90,6 +90,9 @@ func (l *taskLog) add(text []byte) {
 	}
 }
 
+// flush has what was printed so far uploaded soon.
+func (l *taskLog) flush() { nudge(l.full) }
+
 func (l *taskLog) take() []byte {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -129,7 +129,7 @@ func TestCheckpointsFollowTheSchedule(t *testing.T) {
 	}
 
 	r := newRig(t)
-	a := r.attempt("a", modeSnapshot, waiter)
+	a := r.attempt("a", modeRequest, counter)
 	a.Schedule.At = []time.Duration{10 * time.Minute}
 	r.order(a)
 	r.run(Options{})

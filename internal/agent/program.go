@@ -13,11 +13,12 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/tenure/tenure/internal/criu"
 	"github.com/tenure/tenure/internal/proc"
 	"github.com/tenure/tenure/internal/wire"
 )
 
-// stopGrace is the wall time between SIGTERM and SIGKILL.
+// stopGrace is the least wall time between SIGTERM and SIGKILL.
 const stopGrace = 5 * time.Second
 
 // A launcher starts commands with an attempt's folder, environment and log.
@@ -26,12 +27,15 @@ type launcher struct {
 	env, secrets map[string]string
 	output       *os.File
 	container    *container // nil on the machine itself
+	// sandboxDir, in mode process, is the folder that the program sees at criu.Home.
+	sandboxDir string
 }
 
 // A command is what the agent itself executes.
 type command struct {
 	args, env []string
 	cleanup   []string // ends what killing the command's processes would not
+	image     string   // in a sandbox, a saved program to resume in place of args
 }
 
 // command runs args where the attempt's program runs.
@@ -57,10 +61,14 @@ func assignments(variables map[string]string) []string {
 // A program is a started command and everything that it starts.
 type program struct {
 	*launcher
-	group  *proc.Group
-	cmd    *exec.Cmd
-	exited chan struct{}
-	err    error // set once exited is closed
+	group   *proc.Group
+	cmd     *exec.Cmd
+	sandbox *criu.Sandbox // nil unless the launcher has a sandboxDir
+	began   time.Time
+	// earlierCPU is what the attempt had used before.
+	earlierCPU time.Duration
+	exited     chan struct{}
+	err        error // set once exited is closed
 }
 
 func (l *launcher) start(c command) (*program, error) {
@@ -68,14 +76,18 @@ func (l *launcher) start(c command) (*program, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &program{launcher: l, group: group, exited: make(chan struct{})}
+	p := &program{launcher: l, group: group, began: time.Now(), exited: make(chan struct{})}
 	ctx, cancel := context.WithTimeout(context.Background(), stopGrace)
 	defer cancel()
-	err = retry(ctx, func() error {
+	err = retry(ctx, func() (err error) {
 		p.cmd = exec.Command(c.args[0], c.args[1:]...)
 		p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = l.dir, l.output, l.output
 		p.cmd.Env = append(p.cmd.Environ(), c.env...)
-		err := group.Start(p.cmd)
+		if l.sandboxDir != "" {
+			p.sandbox, err = criu.Start(group, p.cmd, l.sandboxDir, c.image)
+			return backoff.Permanent(err)
+		}
+		err = group.Start(p.cmd)
 		// A fork for another attempt briefly holds open the executable that was just restored.
 		if errors.Is(err, syscall.ETXTBSY) {
 			return err
@@ -118,8 +130,17 @@ func (p *program) runBeside(ctx context.Context, args []string) error {
 	return p.run(ctx, c)
 }
 
+func (p *program) hasExited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
 func (p *program) pause() error {
-	if p.container != nil {
+	if p.container != nil && !p.hasExited() {
 		return p.container.control("pause")
 	}
 	p.group.Pause()
@@ -127,7 +148,7 @@ func (p *program) pause() error {
 }
 
 func (p *program) resume() error {
-	if p.container != nil {
+	if p.container != nil && !p.hasExited() {
 		return p.container.control("unpause")
 	}
 	p.group.Resume()
@@ -153,32 +174,36 @@ func (p *program) notify(signal string) bool {
 	return err == nil && p.group.Notify(sig)
 }
 
-// terminate gives the program a moment to exit by itself, unless ctx has ended.
-func (p *program) terminate(ctx context.Context) {
-	if ctx.Err() != nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, stopGrace)
+// expects reports whether the program is ready for the signal, as far as can be seen.
+func (p *program) expects(signal string) bool {
+	sig, err := proc.ParseSignal(signal)
+	return p.container != nil || err == nil && p.group.Expects(sig)
+}
+
+// terminate sends SIGTERM, and reports whether the program exited within grace and before ctx ended.
+func (p *program) terminate(ctx context.Context, grace time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, grace)
 	defer cancel()
-	p.group.Terminate(ctx) // a container's client passes SIGTERM on
+	return ctx.Err() == nil && p.group.Terminate(ctx) // a container's client passes the signal on
 }
 
 // close kills whatever is left.
 func (p *program) close() {
 	p.group.Close()
 	<-p.exited
+	if p.sandbox != nil {
+		p.sandbox.Close()
+	}
 }
 
 func (p *program) usage() proc.Usage {
 	if p.container != nil {
 		return proc.Usage{} // the group holds only the runtime's client
 	}
-	select {
-	case <-p.exited:
+	if p.hasExited() {
 		return proc.FinalUsage(p.cmd.ProcessState)
-	default:
-		return p.group.Usage()
 	}
+	return p.group.Usage()
 }
 
 // exitCode follows the shell: 128 plus the number of a fatal signal.

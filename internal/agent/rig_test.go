@@ -33,6 +33,13 @@ func TestMain(m *testing.M) {
 		err = Serve(context.Background(), args[1], Options{Prefix: args[2], Dir: args[3]})
 	case len(args) == 1 && args[0] == "count":
 		err = countInGo()
+	case len(args) == 1 && args[0] == "tick":
+		for n := 1; !exists(filepath.Join(os.Getenv("RIG"), "finish")); n++ {
+			fmt.Println(n)
+			time.Sleep(tick)
+		}
+	case len(args) == 1 && args[0] == "pauses":
+		printPauses()
 	default:
 		os.Exit(m.Run())
 	}
@@ -44,7 +51,7 @@ func TestMain(m *testing.M) {
 
 // A rig plays the controller. Agents reach its bucket through a link that can be broken.
 type rig struct {
-	*testing.T
+	testing.TB
 	dir, agentURL string
 	bucket        *blob.Bucket
 	store         *checkpoint.Store
@@ -52,8 +59,8 @@ type rig struct {
 	control       wire.Control
 }
 
-func newRig(t *testing.T) *rig {
-	r := &rig{T: t, dir: t.TempDir(), prefix: "i/", control: wire.Control{Speed: 3600, Poll: tick, Heartbeat: 20 * time.Millisecond}}
+func newRig(t testing.TB) *rig {
+	r := &rig{TB: t, dir: t.TempDir(), prefix: "i/", control: wire.Control{Speed: 3600, Poll: tick, Heartbeat: 20 * time.Millisecond}}
 	url, err := link.BucketURL(r.path("bucket"))
 	require.NoError(t, err)
 	r.bucket, err = blob.OpenBucket(t.Context(), url)
@@ -95,7 +102,7 @@ func (r *rig) run(opts Options) <-chan error {
 
 // spawn starts an agent as a process of its own, behind the wrapper command if there is one.
 func (r *rig) spawn(wrapper ...string) *exec.Cmd {
-	args := slices.Concat(wrapper, []string{self(r.T), "agent", r.agentURL, r.prefix, r.path("disk/" + r.prefix)})
+	args := slices.Concat(wrapper, []string{self(r), "agent", r.agentURL, r.prefix, r.path("disk/" + r.prefix)})
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Stderr = os.Stderr
 	require.NoError(r, cmd.Start())
@@ -103,7 +110,7 @@ func (r *rig) spawn(wrapper ...string) *exec.Cmd {
 	return cmd
 }
 
-func self(t *testing.T) string {
+func self(t testing.TB) string {
 	name, err := os.Executable()
 	require.NoError(t, err)
 	return name
@@ -270,6 +277,18 @@ func countInGo() error {
 		err = task.SaveIfRequested(n)
 	}
 	return err
+}
+
+// printPauses prints, in nanoseconds, each gap in its own running that is the longest so far.
+func printPauses() {
+	var longest time.Duration
+	for last := time.Now(); ; time.Sleep(time.Millisecond) {
+		if gap := time.Since(last); gap > longest {
+			longest = gap
+			fmt.Println(int64(gap))
+		}
+		last = time.Now()
+	}
 }
 
 // requireCount checks that lines are 1, 2, 3... and returns the last.

@@ -12,52 +12,22 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/tenure/tenure/internal/criu"
 	"github.com/tenure/tenure/internal/proc"
 	"github.com/tenure/tenure/internal/secret"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/spot/checkpoint"
 )
 
-// start prepares the folders and starts the program.
-func (t *attempt) start(ctx context.Context, log *taskLog) (*program, error) {
-	began := time.Now()
-	o, _ := t.current()
-	if err := cmp.Or(ctx.Err(), validate(o.Attempt, t.agent.InImage)); err != nil {
-		return nil, err
-	}
-	if err := emptyFolders(t.dir, t.workDir(), filepath.Dir(t.requestFile())); err != nil {
-		return nil, err
-	}
-	if err := t.placeInputs(ctx, o.Inputs); err != nil {
-		return nil, err
-	}
-	if err := t.restore(ctx, o.Restore); err != nil {
-		return nil, err
-	}
-	secrets, err := secret.Resolve(ctx, o.Secrets, t.workDir())
-	if err != nil {
-		return nil, err
-	}
-	log.hide(slices.Collect(maps.Values(secrets)))
-	l := &launcher{dir: t.workDir(), env: t.environment(o.Attempt), secrets: secrets, output: log.pipe}
-	if o.Image != "" && o.Image != t.agent.InImage {
-		if l.container, err = newContainer(ctx, o.Image, t.dir, l); err != nil {
-			return nil, log.explain(err)
-		}
-	}
-	if t.base != "" && len(o.Checkpoint.Restore) > 0 {
-		if err := l.run(ctx, l.command(o.Checkpoint.Restore)); err != nil {
-			return nil, log.explain(fmt.Errorf("restore command: %w", err))
-		}
-	}
-	p, err := l.start(l.command(o.Command))
-	if err != nil {
-		return nil, err
-	}
-	t.startClock()
-	t.update(func(s *wire.AttemptStatus) { s.Phase, s.RestoreCost = wire.PhaseRunning, t.jobTime(time.Since(began)) })
-	return p, nil
-}
+// The checkpoint modes.
+const (
+	modeRequest  = "request"
+	modeSignal   = "signal"
+	modeCommand  = "command"
+	modeSnapshot = "snapshot"
+	modeProcess  = "process"
+	modeNone     = "none"
+)
 
 func validate(order wire.Attempt, inImage string) error {
 	how := order.Checkpoint
@@ -66,10 +36,12 @@ func validate(order wire.Attempt, inImage string) error {
 		return fmt.Errorf("the task needs the image %s, but this instance is a container of %s", order.Image, inImage)
 	case len(order.Command) == 0 && (order.Image == "" || inImage != ""):
 		return errors.New("no command")
-	case !slices.Contains([]string{modeRequest, modeCommand, modeSnapshot, modeNone, ""}, how.Mode):
+	case !slices.Contains([]string{modeRequest, modeSignal, modeCommand, modeSnapshot, modeProcess, modeNone, ""}, how.Mode):
 		return fmt.Errorf("unknown checkpoint mode %q", how.Mode)
 	case how.Mode == modeCommand && len(how.Save) == 0:
 		return errors.New("no save command")
+	case how.Mode == modeSignal && how.Signal == "":
+		return errors.New("no signal to send")
 	case how.Signal != "":
 		_, err := proc.ParseSignal(how.Signal)
 		return err
@@ -77,15 +49,89 @@ func validate(order wire.Attempt, inImage string) error {
 	return nil
 }
 
-func (t *attempt) environment(order wire.Attempt) map[string]string {
-	env := map[string]string{}
-	maps.Copy(env, order.Env)
-	env[wire.EnvTaskIndex] = strconv.Itoa(order.TaskIndex)
-	env[wire.EnvAttempt] = strconv.Itoa(order.Number)
-	env[wire.EnvCheckpointDir] = t.dirs().Checkpoint
-	env[wire.EnvOutputDir] = t.dirs().Output
-	env[wire.EnvRequest] = t.requestFile()
-	return env
+// start fills the folders from the best checkpoint that works, and starts the program.
+func (s *supervisor) start(ctx context.Context) (*program, error) {
+	began := time.Now()
+	for {
+		if err := s.restore(ctx); err != nil {
+			return nil, err
+		}
+		if err := s.saver.restored(); err != nil {
+			return nil, err
+		}
+		p, err := s.launch(ctx)
+		if err == nil {
+			s.update(func(status *wire.AttemptStatus) {
+				status.Phase, status.RestoreCost = wire.PhaseRunning, s.jobTime(time.Since(began))
+			})
+			return p, nil
+		}
+		if !errors.Is(err, errResume) || !s.fallBack(ctx, err) {
+			return nil, err
+		}
+	}
+}
+
+// launch starts the program on the folders as they are.
+func (s *supervisor) launch(ctx context.Context) (*program, error) {
+	o, _ := s.current()
+	if err := s.chooseSandbox(o); err != nil {
+		return nil, err
+	}
+	if s.launcher == nil {
+		l, err := s.newLauncher(ctx, o.Attempt)
+		if err != nil {
+			return nil, err
+		}
+		s.launcher = l
+	}
+	l := s.launcher
+	if (s.lineage.base != "" || o.StartFrom != "") && len(s.how.Restore) > 0 {
+		if err := l.run(ctx, l.command(s.how.Restore)); err != nil {
+			return nil, s.log.explain(fmt.Errorf("restore command: %w", err))
+		}
+	}
+	var p *program
+	var err error
+	if s.hasImage() {
+		p, err = s.resumeImage(l, l.command(o.Command))
+	} else {
+		p, err = l.start(l.command(o.Command))
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.earlierCPU = s.snapshot().CPU
+	s.startClock()
+	return p, nil
+}
+
+func (s *supervisor) newLauncher(ctx context.Context, order wire.Attempt) (*launcher, error) {
+	secrets, err := secret.Resolve(ctx, order.Secrets, s.workDir())
+	if err != nil {
+		return nil, err
+	}
+	s.log.hide(slices.Collect(maps.Values(secrets)))
+	l := &launcher{env: map[string]string{}, secrets: secrets, output: s.log.pipe}
+	home := s.dir
+	if s.how.Mode == modeProcess {
+		l.sandboxDir, home = s.dir, criu.Home
+		l.env["TMPDIR"] = filepath.Join(home, tempFolder) // open files must move with the program
+	}
+	maps.Copy(l.env, order.Env)
+	l.dir = filepath.Join(home, workFolder)
+	l.env[wire.EnvTaskIndex] = strconv.Itoa(order.TaskIndex)
+	l.env[wire.EnvAttempt] = strconv.Itoa(order.Number)
+	l.env[wire.EnvCheckpointDir] = dirsIn(home).Checkpoint
+	l.env[wire.EnvOutputDir] = dirsIn(home).Output
+	l.env[wire.EnvRequest] = requestFileIn(home)
+	if order.Image != "" && order.Image != s.agent.InImage {
+		l.container, err = newContainer(ctx, order.Image, s.dir, l)
+		if err != nil {
+			return nil, s.log.explain(err)
+		}
+	}
+	return l, nil
 }
 
 func (t *attempt) placeInputs(ctx context.Context, inputs []wire.Input) error {
@@ -105,50 +151,6 @@ func (t *attempt) placeInputs(ctx context.Context, inputs []wire.Input) error {
 		}
 		if err != nil {
 			return fmt.Errorf("placing inputs: %w", err)
-		}
-	}
-	return nil
-}
-
-// restore fills the checkpoint and output folders from the first intact manifest.
-func (t *attempt) restore(ctx context.Context, keys []string) error {
-	dirs := t.dirs()
-	for _, key := range keys {
-		if err := emptyFolders(dirs.Checkpoint, dirs.Output); err != nil {
-			return err
-		}
-		info, err := t.fetch(ctx, key, dirs)
-		if errors.Is(err, checkpoint.ErrCorrupt) {
-			t.update(func(s *wire.AttemptStatus) { s.Corrupt, s.Warning = append(s.Corrupt, key), err.Error() })
-			continue
-		} else if err != nil {
-			return fmt.Errorf("restoring: %w", err)
-		}
-		t.base = key
-		t.update(func(s *wire.AttemptStatus) { s.Restored, s.Work, s.CheckpointWork = key, info.Work, info.Work })
-		return nil
-	}
-	return emptyFolders(dirs.Checkpoint, dirs.Output)
-}
-
-func (t *attempt) fetch(ctx context.Context, key string, dirs checkpoint.Dirs) (info checkpoint.Info, err error) {
-	err = t.waitOutBucket(ctx, func() error {
-		info, err = t.agent.store.Restore(ctx, key, dirs)
-		if errors.Is(err, checkpoint.ErrCorrupt) {
-			// Everything looks missing in a bucket that is gone for now, like an unmounted folder.
-			if _, err := t.agent.bucket.Attributes(ctx, wire.ControlKey(t.agent.Prefix)); err != nil {
-				return fmt.Errorf("%w: %w", checkpoint.ErrBucket, err)
-			}
-		}
-		return err
-	})
-	return info, err
-}
-
-func emptyFolders(dirs ...string) error {
-	for _, dir := range dirs {
-		if err := cmp.Or(os.RemoveAll(dir), os.MkdirAll(dir, 0o777)); err != nil {
-			return err
 		}
 	}
 	return nil

@@ -51,6 +51,9 @@ func (g *Group) PID() int { return g.tree.Main }
 // is prepared for it. It reports whether there was one.
 func (g *Group) Notify(sig syscall.Signal) bool { return g.tree.Notify(sig) }
 
+// Expects reports whether Notify would find a process.
+func (g *Group) Expects(sig syscall.Signal) bool { return g.tree.Expects(sig) }
+
 // Pause returns once no process can write any more.
 func (g *Group) Pause() { g.tree.Pause() }
 
@@ -71,7 +74,7 @@ func (g *Group) Usage() Usage {
 	return Usage{CPU: cpu, Memory: memory}
 }
 
-// Terminate sends SIGTERM to every process, and reports whether all of them
+// Terminate sends SIGTERM to every process, paused or not, and reports whether all of them
 // exited before ctx ended. Otherwise it kills the rest.
 func (g *Group) Terminate(ctx context.Context) bool { return terminate(ctx, g.tree) }
 
@@ -81,6 +84,7 @@ func terminate(ctx context.Context, tree reaper.Tree) bool {
 	defer tree.Kill()
 	tree.Signal(syscall.SIGTERM)
 	tree.Continue()
+	tree.Resume()
 	return await(ctx, tree.Empty)
 }
 

@@ -18,6 +18,7 @@ func (*Group) PID() int                            { return 0 }
 func (*Group) Terminate(context.Context) bool      { return false }
 func (*Group) Continue()                           {}
 func (*Group) Notify(syscall.Signal) bool          { return false }
+func (*Group) Expects(syscall.Signal) bool         { return false }
 func (*Group) Pause()                              {}
 func (*Group) PauseOnRemoval(string) (bool, error) { return false, ErrUnsupported }
 func (*Group) Resume()                             {}

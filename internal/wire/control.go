@@ -58,7 +58,9 @@ type Attempt struct {
 	// Restore lists manifest keys, best first. The agent starts from the first
 	// that is intact, or from the beginning if all are corrupt. It waits out a
 	// bucket that merely fails.
-	Restore    []string   `json:"restore,omitempty"`
+	Restore []string `json:"restore,omitempty"`
+	// StartFrom is a manifest that stands for the beginning, in place of empty folders.
+	StartFrom  string     `json:"start_from,omitempty"`
 	Checkpoint Checkpoint `json:"checkpoint"`
 
 	// The fields below may change while the attempt runs.
@@ -79,12 +81,16 @@ type Input struct {
 
 // Checkpoint says how a program's state is saved.
 type Checkpoint struct {
-	Mode    string   `json:"mode"`             // "request", "command", "snapshot" or "none"
+	Mode    string   `json:"mode"`             // "request", "signal", "command", "snapshot", "process" or "none"
 	Signal  string   `json:"signal,omitempty"` // such as "SIGUSR1"
 	Save    []string `json:"save,omitempty"`
 	Restore []string `json:"restore,omitempty"`
 	// Cost is the expected time from asking for a checkpoint to its manifest.
 	Cost time.Duration `json:"cost,omitempty"`
+	// Allowed is the time that the job grants a save, however quick the earlier ones were.
+	Allowed time.Duration `json:"allowed,omitempty"`
+	// Paths are patterns of what, in the working directory, belongs to a checkpoint.
+	Paths []string `json:"paths,omitempty"`
 }
 
 // A Schedule says when to checkpoint, in work done by the task, restored work included.

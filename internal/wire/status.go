@@ -30,6 +30,7 @@ type AttemptStatus struct {
 
 	// Restored is the manifest that the attempt started from, if any, and
 	// Corrupt those that it had to pass over, or an input that it could not read.
+	// Both change, and Work goes back, if the program fails to start from one.
 	Restored    string        `json:"restored,omitempty"`
 	Corrupt     []string      `json:"corrupt,omitempty"`
 	RestoreCost time.Duration `json:"restore_cost,omitempty"`
@@ -44,6 +45,12 @@ type AttemptStatus struct {
 
 	CPU    time.Duration `json:"cpu,omitempty"`    // wall: processor time used so far
 	Memory int64         `json:"memory,omitempty"` // peak resident bytes
+
+	// In mode "process", CPUFeatures are those of the instance, which its
+	// checkpoints need in order to be restored. If it lacks some that the newest
+	// checkpoint needs, the phase is PhaseStopped and CPUNeeded has all of those.
+	CPUFeatures []string `json:"cpu_features,omitempty"`
+	CPUNeeded   []string `json:"cpu_needed,omitempty"`
 
 	ExitCode int    `json:"exit_code,omitempty"`
 	Error    string `json:"error,omitempty"` // why the phase is PhaseFailed

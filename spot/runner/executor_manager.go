@@ -137,11 +137,11 @@ func (c *controller) orders(a *attempt) wire.Attempt {
 	orders := wire.Attempt{
 		ID: a.ID, Prefix: c.record.attemptPrefix(a.ID), TaskIndex: t.Index, Number: a.Number,
 		Command: t.spec.Command, Image: t.spec.Image, Env: t.spec.Env, Secrets: c.job.Secrets,
-		Checkpoint: wire.Checkpoint{Mode: string(t.spec.CheckpointMode), Cost: c.checkpointCost()},
+		Checkpoint: wire.Checkpoint{Mode: string(t.spec.CheckpointMode), Cost: c.checkpointCost(), Allowed: k.Cost, Paths: k.Paths},
 		Schedule:   a.Schedule, CheckpointNow: a.CheckpointNow, Stop: a.Stop,
 	}
 	switch t.spec.CheckpointMode {
-	case ModeRequest:
+	case ModeRequest, ModeSignal:
 		orders.Checkpoint.Signal = k.signal()
 	case ModeCommand:
 		orders.Checkpoint.Save, orders.Checkpoint.Restore = k.Save, k.Restore

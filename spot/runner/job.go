@@ -82,16 +82,26 @@ const (
 	ModeCommand Mode = "command"
 	// ModeSnapshot pauses the program and copies its folders.
 	ModeSnapshot Mode = "snapshot"
+	// ModeSignal sends Checkpoint.Signal. The save is complete when the program's
+	// writes settle, or when it exits; it is then started again.
+	ModeSignal Mode = "signal"
+	// ModeProcess has CRIU save the processes themselves, with their memory and
+	// any secret in it. It needs Linux and root on the instance.
+	ModeProcess Mode = "process"
 )
 
 // Checkpoint says how and how often a job's tasks are saved.
 type Checkpoint struct {
 	Mode Mode
-	// Signal, such as "SIGUSR1", accompanies each request in ModeRequest.
+	// Signal, such as "SIGUSR1", is sent in ModeSignal, and accompanies each request in ModeRequest.
 	Signal string
+	// Paths are further files and folders that belong to a checkpoint, as
+	// patterns of path.Match relative to the working directory.
+	Paths []string
 	// Save and Restore are the commands of ModeCommand.
 	Save, Restore []string
 	// Cost is the first guess at how long a checkpoint takes; measurements replace it.
+	// A program that is being stopped gets at least this long to save.
 	Cost time.Duration
 	// Restart is the time from a launch until a task computes again. A longer measured time replaces it.
 	Restart time.Duration

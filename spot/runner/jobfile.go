@@ -131,6 +131,7 @@ type jobFile struct {
 	Checkpoint struct {
 		Mode, Signal, Policy string
 		Save, Restore        commandValue
+		Paths                []string
 		Cost, Restart        durationValue
 		MaxInterval          durationValue `yaml:"max_interval"`
 	}
@@ -176,7 +177,7 @@ func (f jobFile) job() Job {
 		Deadline: time.Duration(f.Deadline), OnDemand: f.OnDemand, Bid: f.Bid, Share: int(f.Share),
 		Checkpoint: Checkpoint{
 			Mode: Mode(strings.ToLower(c.Mode)), Signal: strings.ToUpper(c.Signal), Save: c.Save, Restore: c.Restore, Policy: c.Policy,
-			Cost: time.Duration(c.Cost), Restart: time.Duration(c.Restart), MaxInterval: time.Duration(c.MaxInterval),
+			Paths: c.Paths, Cost: time.Duration(c.Cost), Restart: time.Duration(c.Restart), MaxInterval: time.Duration(c.MaxInterval),
 		},
 		Replication: Replication{
 			Policy: strings.ToLower(f.Replication.Policy), Max: int(f.Replication.Max),

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -84,10 +86,13 @@ func (c *checker) resources(field string, r drivers.Resources) {
 	c.require(slices.Contains([]string{"", "amd64", "arm64"}, r.Arch), field+".arch", "%q is not amd64 or arm64", r.Arch)
 }
 
-func (c *checker) mode(field string, mode Mode, save []string) {
-	c.require(slices.Contains([]Mode{"", ModeNone, ModeRequest, ModeCommand, ModeSnapshot}, mode), field,
-		"%q is not request, command, snapshot or none", mode)
-	c.require(mode != ModeCommand || len(save) > 0, field, "mode command needs checkpoint.save")
+const modeNames = "request, signal, command, snapshot, process or none"
+
+func (c *checker) mode(field string, mode Mode, k Checkpoint) {
+	c.require(slices.Contains([]Mode{"", ModeNone, ModeRequest, ModeSignal, ModeCommand, ModeSnapshot, ModeProcess}, mode), field,
+		"%q is not "+modeNames, mode)
+	c.require(mode != ModeCommand || len(k.Save) > 0, field, "mode command needs checkpoint.save")
+	c.require(mode != ModeSignal || k.Signal != "", field, "mode signal needs checkpoint.signal, such as SIGUSR1")
 }
 
 // Validate returns the first fault in the job, wrapping ErrInvalid. It looks
@@ -127,15 +132,23 @@ func isCommand(command []string) bool { return len(command) > 0 && command[0] !=
 
 func (j Job) checkCheckpoint(c *checker) {
 	k := j.Checkpoint
-	c.mode("checkpoint.mode", k.Mode, k.Save)
+	c.mode("checkpoint.mode", k.Mode, k)
 	uses := func(mode Mode) bool {
 		return k.Mode == mode || slices.ContainsFunc(j.Graph, func(t Task) bool { return t.CheckpointMode == mode })
 	}
 	c.require(k.Signal == "" || validSignal.MatchString(k.Signal), "checkpoint.signal", "%q is not a signal such as SIGUSR1", k.Signal)
-	c.require(k.Signal == "" || uses(ModeRequest), "checkpoint.signal", "applies only to mode request")
+	c.require(k.Signal == "" || uses(ModeRequest) || uses(ModeSignal), "checkpoint.signal", "applies only to modes request and signal")
+	c.require(len(k.Paths) == 0 || slices.ContainsFunc([]Mode{ModeRequest, ModeSignal, ModeCommand, ModeSnapshot, ModeProcess}, uses),
+		"checkpoint.paths", "needs a checkpoint.mode, such as snapshot")
+	for i, pattern := range k.Paths {
+		field := fmt.Sprintf("checkpoint.paths.%d", i)
+		c.require(filepath.IsLocal(pattern), field, "%q is not inside the working directory", pattern)
+		_, err := path.Match(pattern, "")
+		c.require(err == nil, field, "%q is not a pattern such as restart.*", pattern)
+	}
 	c.require(len(k.Save)+len(k.Restore) == 0 || uses(ModeCommand), "checkpoint.mode", "save and restore apply only to mode command")
 	c.require(k.Cost == 0 && k.MaxInterval == 0 && k.Policy == "" || k.Mode != "" || len(j.Graph) > 0, "checkpoint.mode",
-		"is required: request, command, snapshot or none")
+		"is required: "+modeNames)
 	c.duration("checkpoint.cost", k.Cost)
 	c.duration("checkpoint.restart", k.Restart)
 	c.duration("checkpoint.max_interval", k.MaxInterval)
@@ -172,7 +185,7 @@ func (j Job) checkGraph(c *checker) {
 		c.duration(field+"work", t.Work)
 		c.variables(field+"env", t.Env)
 		c.resources(field+"resources", t.Resources)
-		c.mode(field+"checkpoint_mode", t.CheckpointMode, j.Checkpoint.Save)
+		c.mode(field+"checkpoint_mode", t.CheckpointMode, j.Checkpoint)
 	}
 	if c.err == nil {
 		_, err := j.Workflow()

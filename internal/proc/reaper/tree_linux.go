@@ -109,16 +109,24 @@ func (t Tree) Usage() (cpu time.Duration, memory int64) {
 // nearest descendant that is prepared for it. It reports whether there was one:
 // a program may be behind a shell, or not have set its handler yet.
 func (t Tree) Notify(sig syscall.Signal) bool {
+	pid := t.receiver(sig)
+	return pid != 0 && syscall.Kill(pid, sig) == nil
+}
+
+// Expects reports whether Notify would find a process.
+func (t Tree) Expects(sig syscall.Signal) bool { return t.receiver(sig) != 0 }
+
+func (t Tree) receiver(sig syscall.Signal) int {
 	members := t.members()
 	if i := slices.IndexFunc(members, func(p process) bool { return p.pid == t.Main }); i > 0 {
 		members[0], members[i] = members[i], members[0]
 	}
 	for _, p := range members {
 		if p.expects(sig) && !p.standsInFront(sig) {
-			return syscall.Kill(p.pid, sig) == nil
+			return p.pid
 		}
 	}
-	return false
+	return 0
 }
 
 // Hold keeps the reaper from killing the others when the main process exits,

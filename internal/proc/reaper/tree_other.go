@@ -79,6 +79,9 @@ func (Tree) Usage() (cpu time.Duration, memory int64) { return 0, 0 }
 // Notify sends sig to the main process.
 func (t Tree) Notify(sig syscall.Signal) bool { return syscall.Kill(t.Main, sig) == nil }
 
+// Expects is true: only Linux tells which signals a process catches.
+func (Tree) Expects(syscall.Signal) bool { return true }
+
 // Hold keeps the reaper from killing the others when the main process exits,
 // until release is called.
 func (t Tree) Hold() (release func()) {

@@ -1,0 +1,101 @@
+package agent
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tenure/tenure/internal/criu"
+	"github.com/tenure/tenure/internal/testservice"
+	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/spot/checkpoint"
+)
+
+func useCRIU(t *testing.T) {
+	t.Setenv("PATH", filepath.Dir(testservice.Get(t, "TENURE_TEST_CRIU"))+":"+os.Getenv("PATH"))
+}
+
+// The program has threads, is the head of a pipeline, and holds files open in three folders.
+func TestProcessSurvivesKilledAgents(t *testing.T) {
+	useCRIU(t)
+	r := newRig(t)
+	const script = `echo started; exec 4>scratch 5>"$TMPDIR/scratch"
+		"$SELF" tick | while read -r n; do echo $n >&3; echo $n >&4; echo $n >&5; echo "at $n"; done 3>>"$TENURE_OUTPUT_DIR/lines"
+		cmp scratch "$TMPDIR/scratch" && ln -s "$PWD/scratch" "$TENURE_OUTPUT_DIR"`
+	var restore []string
+	for round := 1; ; round++ {
+		id := fmt.Sprint("a", round)
+		a := r.attempt(id, modeProcess, script)
+		a.Env["SELF"], a.Restore, r.prefix = self(t), restore, "i"+id+"/"
+		r.order(a)
+		agent := r.spawn()
+		r.awaitLog(id, "at ")
+		require.Equal(t, round == 1, strings.Contains(r.log(id), "started"))
+		if round == 4 {
+			r.touch("finish")
+			require.Greater(t, requireCount(t, r.result(id, "lines")), 3)
+			require.Equal(t, r.result(id, "lines"), r.result(id, "scratch"))
+			return
+		}
+		a.CheckpointNow = 1
+		r.order(a)
+		status := r.awaitCheckpoints(id, 1)
+		require.Equal(t, criu.CPU(), status.CPUFeatures)
+		require.Empty(t, status.Warning)
+		kill(agent)
+		restore = []string{checkpoint.ManifestKey(id+"/", 1)}
+	}
+}
+
+// uploadImage saves a checkpoint with nothing but an image's label.
+func (r *rig) uploadImage(prefix, cpu string) string {
+	dir := r.TempDir()
+	require.NoError(r, os.Mkdir(filepath.Join(dir, savedImage), 0o700))
+	require.NoError(r, os.WriteFile(filepath.Join(dir, savedImage, "tenure.json"), fmt.Appendf(nil, `{"format": 1, "cpu": [%s], "output": "pipe:[1]"}`, cpu), 0o600))
+	info, err := r.store.Save(r.Context(), checkpoint.Dirs{Checkpoint: dir}, checkpoint.SaveOptions{Prefix: prefix})
+	require.NoError(r, err)
+	return info.Key
+}
+
+func TestImageThatCannotBeResumedFallsBack(t *testing.T) {
+	useCRIU(t)
+	r := newRig(t)
+	a := r.attempt("a", modeProcess, `echo ok >"$TENURE_OUTPUT_DIR/out"`)
+	a.Restore = []string{r.uploadImage("empty/", "")}
+	r.order(a)
+	r.run(Options{})
+	require.Equal(t, "ok\n", r.result("a", "out"))
+	require.Contains(t, r.status().Attempts[0].Warning, "falling back to the beginning")
+}
+
+func TestImageFromABetterCPUIsLeftForAnotherInstance(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	a := r.attempt("a", modeProcess, "true")
+	a.Restore = []string{r.uploadImage("better/", `"avx1024"`)}
+	r.order(a)
+	r.run(Options{})
+	status := r.awaitPhase("a", wire.PhaseStopped)
+	require.Equal(t, []string{"avx1024"}, status.CPUNeeded)
+	require.Empty(t, status.Corrupt)
+}
+
+func TestWithoutAWorkingCRIU(t *testing.T) {
+	bin := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(bin, "criu"), []byte("#!/bin/sh\nexit 1\n"), 0o700))
+	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
+	r := newRig(t)
+	fresh, saved := r.attempt("fresh", modeProcess, `echo ok >"$TENURE_OUTPUT_DIR/out"`), r.attempt("saved", modeProcess, "true")
+	saved.Restore = []string{r.uploadImage("image/", "")}
+	r.order(fresh, saved)
+	r.run(Options{})
+	require.Equal(t, "ok\n", r.result("fresh", "out"))
+	require.Contains(t, r.awaitPhase("fresh", wire.PhaseSucceeded).Warning, "runs without checkpoints")
+	failed := r.awaitPhase("saved", wire.PhaseFailed)
+	require.Contains(t, failed.Error, "criu")
+	require.Empty(t, failed.Corrupt)
+}

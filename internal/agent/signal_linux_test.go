@@ -1,0 +1,91 @@
+package agent
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/spot/checkpoint"
+)
+
+// trainer counts until $RIG/finish exists. On the signal it saves, and then does $THEN.
+const trainer = `n=$(cat "$TENURE_CHECKPOINT_DIR/n" 2>/dev/null || echo 0); echo "from $n"
+trap 'asked=1' $SIGNAL
+until [ -e "$RIG/finish" ]; do
+	n=$((n + 1)); sleep 0.01
+	if [ -n "$asked" ]; then asked=; echo $n >"$TENURE_CHECKPOINT_DIR/n"; eval "$THEN"; fi
+done
+echo done >"$TENURE_OUTPUT_DIR/out"`
+
+func TestExitOnOurSignalIsNeitherSuccessNorFailure(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ mode, signal, then string }{
+		"exit 0":           {modeSignal, "TERM", "exit 0"},
+		"exit 1":           {modeSignal, "USR1", "exit 1"},
+		"dies of it":       {modeSignal, "TERM", "trap - TERM; kill $$"},
+		"winds down":       {modeSignal, "USR1", "sleep 0.8; exit 0"},
+		"no answer":        {modeRequest, "TERM", "exit 0"},
+		"answers and goes": {modeRequest, "TERM", `rm "$TENURE_CHECKPOINT_REQUEST"; exit 0`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			a := r.attempt("a", c.mode, trainer)
+			a.Env["SIGNAL"], a.Env["THEN"], a.Checkpoint.Signal, a.CheckpointNow = c.signal, c.then, "SIG"+c.signal, 1
+			a.Checkpoint.Allowed = 24 * time.Hour // however busy this machine is
+			r.order(a)
+			r.run(Options{})
+			r.awaitCheckpoints("a", 1)
+			r.awaitLog("a", "from 0\nfrom "+r.file(checkpoint.ManifestKey("a/", 1), "checkpoint/n"))
+			r.touch("finish")
+			require.Equal(t, "done\n", r.result("a", "out"))
+		})
+	}
+}
+
+func TestProgramThatCarriesOnIsStartedOnce(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	a := r.attempt("a", modeSignal, trainer)
+	a.Env["SIGNAL"], a.Env["THEN"], a.Checkpoint.Signal = "USR1", `echo $n >"$TENURE_CHECKPOINT_DIR/optimizer"`, "SIGUSR1"
+	r.order(a)
+	r.run(Options{})
+	for a.CheckpointNow = 1; a.CheckpointNow <= 2; a.CheckpointNow++ {
+		r.order(a)
+		require.Positive(t, r.awaitCheckpoints("a", a.CheckpointNow).CheckpointWork)
+		key := checkpoint.ManifestKey("a/", a.CheckpointNow)
+		require.Equal(t, r.file(key, "checkpoint/n"), r.file(key, "checkpoint/optimizer"))
+	}
+	r.touch("finish")
+	require.Equal(t, "done\n", r.result("a", "out"))
+	require.Equal(t, "from 0\n", r.log("a"))
+}
+
+func TestProgramThatExitsWithoutSavingStillFinishes(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	a := r.attempt("a", modeSignal, `trap 'exit 0' TERM; echo started >>"$TENURE_OUTPUT_DIR/out"
+		for i in 1 2 3 4 5 6; do sleep 0.05; done; echo done >>"$TENURE_OUTPUT_DIR/out"`)
+	a.Checkpoint.Signal, a.Schedule.Every = "SIGTERM", time.Minute
+	r.order(a)
+	r.run(Options{})
+	require.Equal(t, "started\ndone\n", r.result("a", "out"))
+	require.True(t, strings.Contains(r.status().Attempts[0].Warning, "without saving"))
+}
+
+func TestStopInModeSignal(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	a := r.attempt("a", modeSignal, trainer)
+	a.Env["SIGNAL"], a.Env["THEN"], a.Checkpoint.Signal = "TERM", "echo saved $n; exit 0", "SIGTERM"
+	r.order(a)
+	r.run(Options{})
+	r.awaitLog("a", "from 0")
+	a.Stop = wire.StopAfterCheckpoint
+	r.order(a)
+	require.Equal(t, 1, r.awaitPhase("a", wire.PhaseStopped).Checkpoints)
+	require.Equal(t, "from 0\nsaved "+r.file(checkpoint.ManifestKey("a/", 1), "checkpoint/n"), r.log("a"))
+}

@@ -1,0 +1,206 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/tenure/tenure/internal/criu"
+	"github.com/tenure/tenure/internal/stage"
+	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/spot/checkpoint"
+)
+
+// A supervisor takes an attempt from its start to its result. That may take
+// several runs of the program: one that exits on our signal, or that fails on
+// a bad checkpoint, is started again.
+type supervisor struct {
+	*attempt
+	log      *taskLog
+	launcher *launcher // nil until the first launch
+	saver    *saver
+}
+
+func (t *attempt) run(ctx context.Context) error {
+	o, _ := t.current()
+	if err := validate(o.Attempt, t.agent.InImage); err != nil {
+		return err
+	}
+	log, err := newLog(ctx, t)
+	if err != nil {
+		return err
+	}
+	defer log.close()
+	s := &supervisor{attempt: t, log: log, saver: &saver{attempt: t, log: log, stage: stage.New(t.path(stageFolder))}}
+	defer func() { t.agent.logFailure("removing a stage", s.saver.stage.Clear()) }()
+	wanted, cancel := t.until(ctx, func(o orders) bool { return o.Stop == wire.StopNow })
+	defer cancel()
+	if err := s.runToEnd(ctx, wanted); err != nil {
+		return err
+	}
+	return s.saveResult(wanted)
+}
+
+// runToEnd returns nil if the program has finished its work. Nothing more is saved once wanted ends.
+func (s *supervisor) runToEnd(ctx, wanted context.Context) error {
+	starting, cancel := s.until(ctx, orders.stopping)
+	defer cancel()
+	for start := s.start; starting.Err() == nil; {
+		p, err := start(starting)
+		if err != nil && starting.Err() != nil {
+			break
+		} else if err != nil {
+			return err
+		}
+		exited := s.watch(ctx, wanted, p)
+		if !exited {
+			s.stop(ctx, wanted, p)
+			break
+		}
+		p.close()
+		s.measure(p)
+		signalled := s.saver.causedExit()
+		if !signalled {
+			s.awaitShutdown(ctx, p)
+		}
+		interrupted := s.interrupted(ctx, p)
+		switch {
+		case interrupted && !signalled && p.exitCode() > 128: // it may have died within a save
+			return errStopped
+		case interrupted || signalled && starting.Err() != nil:
+			s.saver.keepLastSave(wanted)
+			return errStopped
+		case signalled:
+			start = s.start
+			if s.saver.prepareRestart(wanted) {
+				start = s.launch
+			}
+		case p.err == nil:
+			return nil
+		case s.blamesCheckpoint(p) && s.fallBack(starting, p.err):
+			start = s.start
+		default:
+			s.update(func(status *wire.AttemptStatus) { status.ExitCode = p.exitCode() })
+			return s.log.explain(p.err)
+		}
+	}
+	s.saver.uploadPending(wanted)
+	return errStopped
+}
+
+// watch checkpoints and measures the program until it has to stop, or exits, which it reports.
+func (s *supervisor) watch(ctx, wanted context.Context, p *program) (exited bool) {
+	// A checkpoint that is already copied is uploaded even after the program has ended.
+	taking, stopTaking := context.WithCancel(wanted)
+	defer stopTaking()
+	saverDone := make(chan struct{})
+	go func() {
+		defer close(saverDone)
+		s.saver.run(taking, wanted, p)
+	}()
+	stopping, cancel := s.until(ctx, orders.stopping)
+	defer cancel()
+	stopOrdered := stopping.Done()
+
+	for pause, waiting := 10*time.Millisecond, true; waiting; pause = min(2*pause, 2*time.Second) {
+		select {
+		case <-p.exited:
+			exited, waiting = true, false
+		case <-wanted.Done():
+			waiting = false
+		case <-saverDone:
+			waiting = false
+		case <-stopOrdered:
+			stopOrdered = nil
+			defer time.AfterFunc(s.patience(), stopTaking).Stop()
+		case <-time.After(pause):
+			s.measure(p)
+		}
+	}
+	stopTaking()
+	s.stopClock()
+	<-saverDone
+	s.stopClock()
+	return exited
+}
+
+// stop ends a program that is still running, and keeps what it saves on SIGTERM.
+func (s *supervisor) stop(ctx, wanted context.Context, p *program) {
+	s.measure(p)
+	savesFiles := wanted.Err() == nil && !slices.Contains([]string{"", modeNone, modeProcess}, s.how.Mode)
+	grace := stopGrace
+	if savesFiles && (s.how.Mode == modeSnapshot || !s.saver.served.stopping()) {
+		grace = s.patience() // it has not just saved at our request
+	}
+	var before []stage.Entry
+	if savesFiles {
+		// A save that SIGTERM merely cuts short must not pass for one that it caused.
+		p.group.Pause()
+		before, _ = s.scanState()
+	}
+	gone := p.hasExited()
+	polite := gone || p.terminate(ctx, grace)
+	p.close()
+	s.measure(p)
+	if !savesFiles {
+		return
+	}
+	after, _ := s.scanState()
+	switch changed := stage.Signature(after) != stage.Signature(before); {
+	case polite && changed || gone && s.saver.causedExit():
+		s.saver.keepLastSave(wanted)
+	case !s.saver.served.stopping():
+		s.warn("the program did not save in time, so its work since the last checkpoint is lost; checkpoint.cost grants more")
+	}
+}
+
+// awaitShutdown gives the agent's own SIGTERM a moment to arrive, after the program has died of one.
+func (t *attempt) awaitShutdown(ctx context.Context, p *program) {
+	if p.exitCode() == 128+int(syscall.SIGTERM) {
+		shutdown, cancel := t.until(ctx, func(o orders) bool { return o.shutdown })
+		defer cancel()
+		_ = sleep(shutdown, time.Second)
+	}
+}
+
+// interrupted reports whether the machine, not the program, may be the cause
+// of its exit. A shutdown signals every process, and some programs then exit 0
+// with their work undone.
+func (t *attempt) interrupted(ctx context.Context, p *program) bool {
+	o, _ := t.current()
+	return ctx.Err() != nil || o.shutdown || o.notice && p.exitCode() > 128
+}
+
+func (s *supervisor) saveResult(ctx context.Context) error {
+	if s.how.Mode == modeSnapshot && !s.saver.everSaved() {
+		s.warnUnsaved()
+	}
+	tree := stage.Tree{From: s.dirs().Output, To: outputFolder, Home: s.dir}
+	if s.how.Mode == modeProcess {
+		tree.Alias = criu.Home
+	}
+	outputs, err := stage.Scan(tree)
+	if err != nil {
+		return err
+	}
+	dir := tree.From
+	if slices.ContainsFunc(outputs, func(e stage.Entry) bool {
+		return e.Info.Mode().Type() == fs.ModeSymlink || e.Path != s.path(e.Name)
+	}) {
+		if err := cmp.Or(s.saver.stage.Clear(), s.saver.stage.Link(ctx, outputs)); err != nil {
+			return fmt.Errorf("following the links in the outputs: %w", err)
+		}
+		dir = dirsIn(s.path(stageFolder)).Output
+	}
+	if i := slices.IndexFunc(outputs, func(e stage.Entry) bool { return e.Foreign }); i >= 0 {
+		name, _ := filepath.Rel(outputFolder, outputs[i].Name)
+		s.warn("the output %q is stored as a link to %q, without data: that is no file in the task's own folders", name, outputs[i].Target)
+	}
+	_, err = s.save(ctx, checkpoint.Dirs{Output: dir}, s.snapshot().Work, true)
+	return err
+}
