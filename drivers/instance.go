@@ -37,6 +37,9 @@ type Boot struct {
 	// Image is the container image of the tasks to come, if they have one. A
 	// provider whose instances are themselves containers starts them from it.
 	Image string `json:"image,omitempty"`
+	// CRIU asks for the criu command, which checkpoint mode "process" needs. A
+	// provider that cannot install it still launches the instance.
+	CRIU bool `json:"criu,omitempty"`
 }
 
 // An AgentBinary is an executable in the bucket.

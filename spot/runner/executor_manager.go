@@ -46,7 +46,7 @@ func (c *controller) request(p placement, t *task) *instance {
 		Spec: drivers.LaunchSpec{
 			ID: id, Market: p.offer.Market, OnDemand: p.onDemand, MaxPrice: p.choice.Forecast.BidPrice, Resources: c.need(t),
 			Tags: c.tags(), MaxLifetime: c.maxLifetime(p.price()),
-			Boot: drivers.Boot{Bucket: c.site.bucketURL, Prefix: c.record.instancePrefix(id), Agents: c.agents, Image: t.spec.Image},
+			Boot: drivers.Boot{Bucket: c.site.bucketURL, Prefix: c.record.instancePrefix(id), Agents: c.agents, Image: t.spec.Image, CRIU: t.spec.CheckpointMode == ModeProcess},
 		},
 		Offer: p.offer, Phase: phaseLaunching, RequestedAt: c.now,
 	})

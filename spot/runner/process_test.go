@@ -229,16 +229,15 @@ func TestModesResume(t *testing.T) {
 	}
 }
 
-func TestSnapshotThatFailsTwiceIsDropped(t *testing.T) {
+func TestBadSnapshotSpendsNoFailure(t *testing.T) {
 	r := newRig(t)
-	r.job.Command[2] = `case $TENURE_ATTEMPT in 2|3) exit 1;; esac; STATE="$TENURE_CHECKPOINT_DIR/n"` + "\n" + counter
+	// The first state that is restored never loads.
+	r.job.Env["BAD"] = filepath.Join(t.TempDir(), "bad")
+	r.job.Command[2] = `STATE="$TENURE_CHECKPOINT_DIR/n"; cp -n "$STATE" "$BAD" 2>/dev/null; cmp -s "$STATE" "$BAD" && exit 1` + "\n" + counter
 	r.job.Checkpoint.Mode = runner.ModeSnapshot
 	r.once(runner.EventCheckpointed, 2, r.revoke)
-	require.Equal(t, 2, r.run().TaskReports[0].Failures)
-	dropped, starts := r.seen(runner.EventWarning)[0], r.seen(runner.EventStarted)
-	require.Contains(t, dropped.Message, "failed twice")
-	require.Less(t, starts[len(starts)-1].Work, dropped.Work)
-	require.Positive(t, starts[len(starts)-1].Work)
+	require.Zero(t, r.run().TaskReports[0].Failures)
+	require.FileExists(t, r.job.Env["BAD"])
 }
 
 func TestProgramThatIgnoresRequestsStillFinishes(t *testing.T) {
