@@ -2,6 +2,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"gocloud.dev/blob"
 	_ "gocloud.dev/blob/fileblob" // a folder is the default bucket
@@ -46,20 +48,48 @@ func WriteControl(ctx context.Context, bucket *blob.Bucket, instancePrefix strin
 	return bucket.WriteAll(ctx, wire.ControlKey(instancePrefix), data, &blob.WriterOptions{ContentType: "application/json"})
 }
 
+// ErrDamaged is wrapped by the error for a status that was read and makes no sense.
+var ErrDamaged = errors.New("unreadable status")
+
 // ReadStatus returns an instance's latest heartbeat, which has Beat 0 if there is none yet.
 func ReadStatus(ctx context.Context, bucket *blob.Bucket, instancePrefix string) (wire.Status, error) {
+	status, _, err := Mailbox{bucket}.ReadStatus(ctx, instancePrefix)
+	return status, err
+}
+
+// A Mailbox is a bucket as the place where instances get their orders and leave their heartbeats.
+type Mailbox struct{ Bucket *blob.Bucket }
+
+// WriteControl replaces an instance's orders.
+func (m Mailbox) WriteControl(ctx context.Context, instancePrefix string, control wire.Control) error {
+	return WriteControl(ctx, m.Bucket, instancePrefix, control)
+}
+
+// ReadStatus returns an instance's latest heartbeat and when it was written, or zero values if there is none.
+func (m Mailbox) ReadStatus(ctx context.Context, instancePrefix string) (wire.Status, time.Time, error) {
 	key := wire.StatusKey(instancePrefix)
-	data, err := bucket.ReadAll(ctx, key)
+	object, err := m.Bucket.NewReader(ctx, key, nil)
 	if gcerrors.Code(err) == gcerrors.NotFound {
-		return wire.Status{}, nil
+		return wire.Status{}, time.Time{}, nil
 	} else if err != nil {
-		return wire.Status{}, err
+		return wire.Status{}, time.Time{}, err
+	}
+	defer object.Close()
+	data, err := io.ReadAll(object)
+	if err != nil {
+		return wire.Status{}, time.Time{}, err
 	}
 	var status wire.Status
-	if err := json.Unmarshal(data, &status); err != nil {
-		return wire.Status{}, fmt.Errorf("%s: %w", key, err)
+	err = json.Unmarshal(data, &status)
+	if err := cmp.Or(err, format.Check("it", status.Format, wire.Format)); err != nil {
+		return wire.Status{}, time.Time{}, fmt.Errorf("%w: %s: %w", ErrDamaged, key, err)
 	}
-	return status, format.Check(key, status.Format, wire.Format)
+	return status, object.ModTime(), nil
+}
+
+// Clear deletes an instance's objects.
+func (m Mailbox) Clear(ctx context.Context, instancePrefix string) error {
+	return DeleteAll(ctx, m.Bucket, instancePrefix)
 }
 
 // CopyLog writes to w the pieces of an attempt's log whose keys come after
@@ -81,7 +111,15 @@ func CopyLog(ctx context.Context, bucket *blob.Bucket, attemptPrefix, after stri
 
 // DeleteAll removes every object under prefix.
 func DeleteAll(ctx context.Context, bucket *blob.Bucket, prefix string) error {
+	return DeleteIf(ctx, bucket, prefix, func(string) bool { return true })
+}
+
+// DeleteIf removes the objects under prefix that doomed picks.
+func DeleteIf(ctx context.Context, bucket *blob.Bucket, prefix string, doomed func(key string) bool) error {
 	return each(ctx, bucket, prefix, func(key string) error {
+		if !doomed(key) {
+			return nil
+		}
 		if err := bucket.Delete(ctx, key); gcerrors.Code(err) != gcerrors.NotFound {
 			return err
 		}

@@ -1,0 +1,106 @@
+package market
+
+import (
+	"errors"
+	"time"
+
+	"github.com/tenure/tenure/drivers"
+	"github.com/tenure/tenure/internal/retry"
+	"github.com/tenure/tenure/spot"
+)
+
+const (
+	firstCoolDown = 30 * time.Second
+	// A refusal is free, whereas an instance that never boots is paid for.
+	longestAfterRefusal = 4 * time.Minute
+	longestAfterFailure = time.Hour
+	// failureMemory is how long each failure in a row keeps a zone at the end of the ranking.
+	failureMemory = 2 * time.Hour
+)
+
+type pool struct {
+	market   spot.Market
+	onDemand bool
+}
+
+// Failures are kept by image, so that one job's broken image spoils no pool for the others.
+type imagePool struct {
+	pool
+	image string
+}
+
+type coolDown struct {
+	inARow       int
+	since, until time.Time
+}
+
+// extend counts one more setback, unless the last is still being waited out:
+// launches that were made together fail together.
+func (c coolDown) extend(now time.Time, longest time.Duration) coolDown {
+	if now.Before(c.until) {
+		return c
+	}
+	return coolDown{c.inARow + 1, now, now.Add(retry.Pause(firstCoolDown, longest, c.inARow+1))}
+}
+
+func poolOf(spec *drivers.LaunchSpec) pool { return pool{spec.Market, spec.OnDemand} }
+
+func (b *Book) coolingDown(now time.Time, p pool, image string) bool {
+	return now.Before(b.coolDowns[p].until) || now.Before(b.failures[imagePool{p, image}].until)
+}
+
+func (b *Book) zoneFailed(now time.Time, market spot.Market, image string) bool {
+	for failed, c := range b.failures {
+		sameZone := failed.market.Provider == market.Provider && failed.market.Zone == market.Zone
+		if sameZone && failed.image == image && now.Sub(c.since) < time.Duration(c.inARow)*failureMemory {
+			return true
+		}
+	}
+	return false
+}
+
+// Refused records a launch that was refused for capacity, price or quota. It
+// reports whether that is the pool's first refusal since it last launched.
+func (b *Book) Refused(now time.Time, spec *drivers.LaunchSpec, err error) (first bool) {
+	longest := longestAfterRefusal
+	if b.simulated && !errors.Is(err, drivers.ErrQuota) {
+		longest = firstCoolDown
+	}
+	last := b.coolDowns[poolOf(spec)]
+	b.coolDowns[poolOf(spec)] = last.extend(now, longest)
+	if !spec.OnDemand && !now.Before(last.until) {
+		b.Revoked(now, spec.Market)
+	}
+	return last.inARow == 0
+}
+
+// Launched ends a pool's run of refusals.
+func (b *Book) Launched(spec *drivers.LaunchSpec) { delete(b.coolDowns, poolOf(spec)) }
+
+// Failed records a launch that failed for an unknown reason, or whose instance never booted.
+func (b *Book) Failed(now time.Time, spec *drivers.LaunchSpec) {
+	key := imagePool{poolOf(spec), spec.Boot.Image}
+	b.failures[key] = b.failures[key].extend(now, longestAfterFailure)
+}
+
+// Booted ends a pool's run of failures.
+func (b *Book) Booted(spec *drivers.LaunchSpec) {
+	delete(b.failures, imagePool{poolOf(spec), spec.Boot.Image})
+}
+
+// AllFailed reports whether the last launch has failed in every pool that offers what spec asks for.
+func (b *Book) AllFailed(need Need, spec *drivers.LaunchSpec) bool {
+	for _, offer := range b.Offers(need) {
+		sold := Placement{Offer: offer, OnDemand: spec.OnDemand}.Price() > 0
+		if sold && b.failures[imagePool{pool{offer.Market, spec.OnDemand}, spec.Boot.Image}].inARow == 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// Revoked makes a market that has taken an instance back less attractive for a while.
+func (b *Book) Revoked(now time.Time, market spot.Market) {
+	b.chooser.Failed(market, now)
+	b.rankings = nil
+}
