@@ -42,65 +42,22 @@ func (r *Runner) Plan(ctx context.Context, job Job) (Plan, error) {
 	if err := job.Validate(); err != nil {
 		return Plan{}, err
 	}
-	c, err := r.verify(ctx, job)
+	s, err := r.verify(ctx, job, r.opts.Output)
 	if err != nil {
 		return Plan{}, err
 	}
-	defer c.site.close()
-	plan := Plan{Pools: []PoolPlan{}, Checkpoints: []time.Duration{}}
-	known := map[rankKey][]PoolPlan{}
-	for _, t := range c.planner.order {
-		if !t.unfinished() {
-			continue
-		}
-		key := rankKey{c.need(t), c.planner.spotTask(t, c.restartCost())}
-		if known[key] == nil {
-			known[key] = c.planner.expectations(t, key.task)
-		}
-		if plan.Tasks++; len(known[key]) == 0 {
-			continue
-		}
-		plan.ExpectedCost += known[key][0].ExpectedCost
-		if onDemand := c.planner.pools.onDemand(key.need); len(onDemand) > 0 {
-			plan.OnDemandCost += onDemand[0].price() * key.task.Work.Hours()
-		}
-		if plan.Task == "" {
-			plan.Task, plan.Pools = t.Name, known[key]
-			plan.Checkpoints = append(plan.Checkpoints, c.planner.firstSchedule(t, key.task)...)
-		}
+	defer s.site.Close()
+	draft, err := s.draft(ctx, true)
+	if err != nil {
+		return Plan{}, err
 	}
-	c.adviseOnPlan(plan)
-	for _, e := range c.events {
-		plan.Warnings = append(plan.Warnings, e.Message)
+	expected := draft.Plan()
+	plan := Plan{
+		Tasks: expected.Tasks, ExpectedCost: expected.ExpectedCost, OnDemandCost: expected.OnDemandCost, Task: expected.Task,
+		Pools: []PoolPlan{}, Checkpoints: append([]time.Duration{}, expected.Checkpoints...), Warnings: append(s.request.Advice, expected.Warnings...),
+	}
+	for _, pool := range expected.Pools {
+		plan.Pools = append(plan.Pools, PoolPlan(pool))
 	}
 	return plan, nil
-}
-
-func (p *corePlanner) firstPlacements(t *task) []placement {
-	return p.openPlacements(t, p.job.OnDemand || !p.pools.anyOpen(p.need(t)))
-}
-
-func (p *corePlanner) expectations(t *task, left spot.Task) (pools []PoolPlan) {
-	for _, at := range p.firstPlacements(t) {
-		forecast := at.choice.Forecast
-		pool := PoolPlan{
-			Market: at.offer.Market, OnDemand: at.onDemand, Price: at.price(), Bid: forecast.BidPrice,
-			SafeTime: forecast.SafeTime, Prior: forecast.Prior, ExpectedTime: left.Startup + left.Work,
-		}
-		if left.Notice = at.offer.Notice; !at.onDemand {
-			pool.ExpectedTime = spot.ExpectedTime(left, forecast, p.policy)
-		}
-		pool.ExpectedCost = pool.Price * pool.ExpectedTime.Hours()
-		pools = append(pools, pool)
-	}
-	return pools
-}
-
-func (p *corePlanner) firstSchedule(t *task, left spot.Task) []time.Duration {
-	at := p.firstPlacements(t)[0]
-	if at.onDemand || t.spec.CheckpointMode == ModeNone {
-		return nil
-	}
-	left.Notice = at.offer.Notice
-	return p.marks(t.saved(), left, at.choice.Forecast).At
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/spot"
+	"github.com/tenure/tenure/spot/internal/core"
 )
 
 // An Event is something that happened to a job. What it reports is already in
@@ -54,8 +55,8 @@ type EventKind string
 const (
 	EventProgress     EventKind = "progress" // only the Summary has changed
 	EventLaunched     EventKind = "launched"
-	EventAdopted      EventKind = "adopted" // an instance of an earlier controller
-	EventRefused      EventKind = "refused" // a launch, for capacity, price or quota
+	EventAdopted      EventKind = "adopted" // an instance of an earlier controller, or of another job
+	EventRefused      EventKind = "refused" // a launch
 	EventStarted      EventKind = "started"
 	EventCheckpointed EventKind = "checkpointed"
 	EventNotice       EventKind = "notice"
@@ -68,57 +69,29 @@ const (
 	EventWarning      EventKind = "warning"
 )
 
-func (c *controller) emit(e Event) {
-	e.Time, e.Job = c.now, c.job.Name
-	c.events = append(c.events, e)
-}
-
-func (c *controller) emitInstance(kind EventKind, in *instance, message string) {
-	c.emit(Event{Kind: kind, Instance: in.CloudID, Market: in.Spec.Market, OnDemand: in.Spec.OnDemand, Message: message})
-}
-
-func (c *controller) emitAttempt(kind EventKind, a *attempt, work time.Duration, message string) {
-	in := a.instance
-	c.emit(Event{
-		Kind: kind, Task: a.task.Name, Attempt: a.Number, Work: work, Message: message,
-		Instance: in.CloudID, Market: in.Spec.Market, OnDemand: in.Spec.OnDemand,
-	})
-}
-
-// warningPause keeps trouble that recurs at every poll from flooding the events.
-const warningPause = time.Minute
-
-// warn reports trouble that the controller will try to get past, if err is not nil.
-func (c *controller) warn(doing string, err error) {
-	if err == nil || time.Since(c.warned[doing]) < warningPause {
-		return
-	}
-	c.warned[doing] = time.Now()
-	c.emit(Event{Kind: EventWarning, Message: doing + ": " + err.Error()})
-}
-
-// progressPause is the least wall time between events that only carry a new Summary.
-const progressPause = 200 * time.Millisecond
-
-// publish hands on the events of a turn whose changes have been committed.
-func (c *controller) publish(ctx context.Context) {
-	if len(c.events) == 0 && time.Since(c.publishedAt) < max(progressPause, c.site.poll) {
-		return
-	}
-	summary := c.summary()
-	if len(c.events) == 0 && summary != c.reported {
-		c.emit(Event{Kind: EventProgress})
-	}
-	c.reported, c.publishedAt = summary, time.Now()
-	c.metrics.record(ctx, c.job.Name, summary)
-	for _, e := range c.events {
-		if e.Summary = summary; e.Kind != EventProgress {
-			c.metrics.count(ctx, e)
-			c.opts.Logger.Debug(string(e.Kind), "task", e.Task, "instance", e.Instance, "market", e.Market.String(), "message", e.Message)
+// publish hands a batch on to the user, unless it has been already. The Runner follows the job if w is not nil.
+func (r *Runner) publish(ctx context.Context, w *watch, name string, batch core.EventBatch) {
+	r.publishing.Lock()
+	defer r.publishing.Unlock()
+	if w != nil && batch.Number > 0 {
+		if batch.Number <= w.published {
+			return
 		}
-		if c.opts.OnEvent != nil {
-			c.opts.OnEvent(e)
+		w.published = batch.Number
+	}
+	summary := Summary(batch.Summary)
+	r.metrics.record(ctx, name, summary)
+	for _, stored := range batch.Events {
+		e := Event{
+			Kind: EventKind(stored.Kind), Time: batch.Time, Job: name, Task: stored.Task, Attempt: stored.Attempt,
+			Instance: stored.Instance, Market: stored.Market, OnDemand: stored.OnDemand, Work: stored.Work, Message: stored.Message, Summary: summary,
+		}
+		if e.Kind != EventProgress {
+			r.metrics.count(ctx, e)
+			r.opts.Logger.Debug(stored.Kind, "job", name, "task", e.Task, "instance", e.Instance, "market", e.Market, "message", e.Message)
+		}
+		if r.opts.OnEvent != nil {
+			r.opts.OnEvent(e)
 		}
 	}
-	c.events = c.events[:0]
 }

@@ -63,7 +63,7 @@ func TestNewerStateIsRefused(t *testing.T) {
 	require.NoError(t, os.CopyFS(state, os.DirFS("testdata/format1")))
 	db, err := sql.Open("sqlite", filepath.Join(state, "state.db"))
 	require.NoError(t, err)
-	_, err = db.Exec("UPDATE tenure_state SET format = 2")
+	_, err = db.Exec("UPDATE tenure_state SET format = 3")
 	require.NoError(t, err)
 	require.NoError(t, db.Close())
 	_, err = runner.New(t.Context(), state, runner.Options{})

@@ -111,8 +111,6 @@ type Checkpoint struct {
 	Policy string
 }
 
-func (k Checkpoint) restart() time.Duration { return cmp.Or(k.Restart, 3*time.Minute) }
-
 // signal is Signal with its "SIG".
 func (k Checkpoint) signal() string {
 	if k.Signal == "" {

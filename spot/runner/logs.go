@@ -7,7 +7,13 @@ import (
 	"slices"
 	"time"
 
+	"gocloud.dev/blob"
+
 	"github.com/tenure/tenure/internal/link"
+	"github.com/tenure/tenure/internal/retry"
+	"github.com/tenure/tenure/spot/internal/core"
+	"github.com/tenure/tenure/spot/internal/record"
+	"github.com/tenure/tenure/spot/runner/internal/shell"
 )
 
 // LogOptions choose the output that Logs copies.
@@ -21,43 +27,70 @@ type LogOptions struct {
 // Logs copies what a job's commands wrote to standard output and error, with a
 // heading before each attempt's. An empty name is the latest job.
 func (r *Runner) Logs(ctx context.Context, name string, w io.Writer, opts LogOptions) error {
-	job, err := r.findJob(ctx, name)
+	view, job, err := r.find(ctx, name)
 	if err != nil {
 		return err
 	}
-	var s site
-	if err := r.openBucket(ctx, &s, job); err != nil {
+	if err := checkTaskName(ctx, view, job.Request, opts.Task); err != nil {
 		return err
 	}
-	defer s.close()
-	out, copied, complete := &headedWriter{w: w}, map[string]string{}, map[string]bool{}
+	site := &shell.Site{}
+	if _, err := r.openBucket(ctx, site, job.Request.Site.Bucket); err != nil {
+		return err
+	}
+	defer site.Close()
+	c := logCopier{bucket: site.Bucket, job: job.Request.ID, out: &headedWriter{w: w}, copied: map[string]string{}, complete: map[string]bool{}}
 	for {
-		l, err := loadLedger(ctx, r.store, job)
+		err := core.Tasks.Scan(ctx, view, c.job, "", func(row record.Row) error {
+			t, err := core.Tasks.Decode(row)
+			if err == nil && (opts.Task == "" || t.Name == opts.Task) {
+				err = c.copy(ctx, t)
+			}
+			return err
+		})
 		if err != nil {
 			return err
 		}
-		tasks := slices.DeleteFunc(l.tasks, func(t *task) bool { return opts.Task != "" && t.Name != opts.Task })
-		if len(tasks) == 0 {
-			return fmt.Errorf("%w: job %q has no task %q", ErrNoJob, job.Name, opts.Task)
-		}
-		for _, t := range tasks {
-			for _, a := range t.attempts {
-				if complete[a.ID] {
-					continue
-				}
-				out.next, complete[a.ID] = fmt.Sprintf("== task %s, attempt %d ==\n", t.Name, a.Number), a.Over
-				if copied[a.ID], err = link.CopyLog(ctx, s.bucket, job.attemptPrefix(a.ID), copied[a.ID], out); err != nil {
-					return err
-				}
-			}
-		}
-		if !opts.Follow || job.State != JobRunning || !sleep(ctx, time.Second) {
+		if !opts.Follow || job.Request.Standing(job.Job) != core.JobRunning || !retry.Sleep(ctx, time.Second) {
 			return ctx.Err()
 		}
-		if job, err = r.findJob(ctx, job.Name); err != nil {
+		if view, job, err = r.reload(ctx, c.job); err != nil {
 			return err
 		}
 	}
+}
+
+func checkTaskName(ctx context.Context, view record.Reader, request *core.Request, name string) error {
+	if name == "" {
+		return nil
+	}
+	tasks, err := readTasks(ctx, view, request, nil, 0, request.Tasks)
+	if err == nil && !slices.ContainsFunc(tasks, func(t TaskStatus) bool { return t.Name == name }) {
+		return fmt.Errorf("%w: job %q has no task %q", ErrNoJob, request.Name, name)
+	}
+	return err
+}
+
+// A logCopier remembers, for each attempt, how far its log has been copied.
+type logCopier struct {
+	bucket   *blob.Bucket
+	job      string
+	out      *headedWriter
+	copied   map[string]string
+	complete map[string]bool
+}
+
+func (c *logCopier) copy(ctx context.Context, t *core.TaskRecord) (err error) {
+	for _, a := range t.Attempts {
+		if c.complete[a.ID] {
+			continue
+		}
+		c.out.next, c.complete[a.ID] = fmt.Sprintf("== task %s, attempt %d ==\n", t.Name, a.Number), a.State == core.AttemptOver
+		if c.copied[a.ID], err = link.CopyLog(ctx, c.bucket, core.AttemptPrefix(c.job, a.ID), c.copied[a.ID], c.out); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // A headedWriter puts a heading, on a line of its own, before output whose heading differs from the last.

@@ -1,17 +1,13 @@
-// Package runner runs a bag of tasks, or a graph of them, to completion on
+// Package runner runs bags of tasks, and graphs of them, to completion on
 // instances that may be revoked at any moment.
 //
-// A controller (the program that calls [Runner.Run]) and its instances never
-// connect to each other. They meet in a bucket, and the controller records each
-// intent in a database before it acts, so either side can die. The controller
-// has the six parts of the method it follows, each in a file of its name:
+// A state, which is a database, holds any number of jobs. [Runner.Submit],
+// [Runner.Add] and [Runner.Cancel] record what a user wants, from any process.
+// One process at a time is the state's controller and carries that out: the one
+// that is in [Runner.Serve], [Runner.Wait] or [Runner.Run].
 //
-//   - the verifier refuses a job that cannot run, before anything is launched;
-//   - the price monitor follows offers and market history;
-//   - the core planner decides where each task runs and when it checkpoints;
-//   - the executor manager launches, instructs and terminates instances;
-//   - the executor monitor reads heartbeats and the providers' listings;
-//   - recovery decides what survives of an attempt that has ended.
+// A controller and its instances never connect to each other. They meet in a
+// bucket, and the controller records each intent before it acts, so either side can die.
 package runner
 
 import (
@@ -20,7 +16,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
@@ -36,7 +32,7 @@ import (
 var (
 	// ErrInvalid: the job or the options are at fault, and nothing was launched.
 	ErrInvalid = errors.New("invalid job")
-	// ErrLocked: another controller is using the state.
+	// ErrLocked: another controller is using the state, or the job is being run already.
 	ErrLocked = store.ErrLocked
 	// ErrNoJob: the state has no job of that name.
 	ErrNoJob = errors.New("no such job")
@@ -65,7 +61,7 @@ type Options struct {
 	Agents []string
 
 	// Estimator forecasts lifetimes; nil is a new spot.Model. The Runner
-	// tells it every history and lifetime that it knows at each Run.
+	// tells it the markets' histories, and each of the state's lifetimes once.
 	Estimator spot.Estimator
 	// DeadlinePolicy mixes spot and on-demand instances; nil is spot.KeepSlack.
 	DeadlinePolicy spot.DeadlinePolicy
@@ -80,8 +76,10 @@ type Options struct {
 	// Detach leaves instances running when Run's context ends, for the next Run
 	// to adopt. Otherwise they checkpoint and are terminated.
 	Detach bool
-	// Standby makes Run wait for another controller to die, rather than return ErrLocked.
+	// Standby makes Run and Serve wait for another controller to die, rather than return ErrLocked.
 	Standby bool
+	// HandOver makes Run give its job to another controller and follow it, rather than return ErrLocked.
+	HandOver bool
 	// Poll is the wall time between reads of the bucket: 5 s for a cloud, and less for a simulator.
 	Poll time.Duration
 	// Silence is the wall time without a heartbeat after which an instance is given up. 0 means 3 minutes.
@@ -89,7 +87,9 @@ type Options struct {
 	// Lease is how long a PostgreSQL state outlasts its controller. 0 means 30 s.
 	Lease time.Duration
 
-	// OnEvent is called in order, on the controller's goroutine, so it must be quick.
+	// OnEvent is called in order, on the controller's goroutine, so it must be
+	// quick. It is told of the jobs that this Runner submits or waits for, and
+	// during Serve of all.
 	OnEvent func(Event)
 	// MeterProvider receives metrics; nil records none.
 	MeterProvider metric.MeterProvider
@@ -97,19 +97,40 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// A Runner runs and reports on the jobs of one state. It is safe for concurrent
-// use, but a state runs one job at a time.
+// A Runner runs and reports on the jobs of one state. It is safe for concurrent use.
 type Runner struct {
-	opts  Options
-	state string
-	store *store.Store
+	opts    Options
+	state   string
+	store   *store.Store
+	metrics *metrics
+	// closing ends when Close is called.
+	closing context.Context
+	close   context.CancelFunc
+	// publishing keeps events in order.
+	publishing sync.Mutex
+	// joining is held while a session is joined, begun or ended.
+	joining chan struct{}
+
+	mu      sync.Mutex
+	session *session
+	// attending counts the calls of Run, Wait and Serve under way, and serving those of Serve.
+	attending, serving int
+	watches            map[string]*watch // by job ID
+	running            map[string]bool   // the names of the jobs that are in Run
+	taught             map[string]bool   // the lifetimes that Options.Estimator has been told
 }
+
+var errClosed = errors.New("the Runner was closed while in use; instances run on until the next controller adopts them")
 
 // New opens a state, creating it if need be. The state is a folder, or a
 // postgres:// URL if github.com/jackc/pgx/v5/stdlib is imported.
 func New(ctx context.Context, state string, opts Options) (*Runner, error) {
 	if state == "" {
 		return nil, errors.New("no state folder given")
+	}
+	metrics, err := newMetrics(opts.MeterProvider)
+	if err != nil {
+		return nil, err
 	}
 	s, err := store.Open(ctx, state)
 	if err != nil {
@@ -120,85 +141,44 @@ func New(ctx context.Context, state string, opts Options) (*Runner, error) {
 	}
 	opts.Silence = cmp.Or(opts.Silence, 3*time.Minute)
 	opts.Lease = cmp.Or(opts.Lease, 30*time.Second)
-	return &Runner{opts: opts, state: state, store: s}, nil
+	r := &Runner{
+		opts: opts, state: state, store: s, metrics: metrics, joining: make(chan struct{}, 1),
+		watches: map[string]*watch{}, running: map[string]bool{}, taught: map[string]bool{},
+	}
+	r.closing, r.close = context.WithCancel(context.Background())
+	return r, nil
 }
 
-// Close closes the state.
-func (r *Runner) Close() error { return r.store.Close() }
-
-// Run returns when the job has ended or ctx has, with a nil error only if every
-// task succeeded. If the state has a job of that name, Run resumes it: it adopts
-// what still runs and repeats no finished task. A job whose commands, files or
-// tasks have changed starts afresh, unless the old one is unfinished.
-func (r *Runner) Run(ctx context.Context, job Job) (Report, error) {
-	if err := job.Validate(); err != nil {
-		return Report{}, err
+// Close closes the state. During Run, Wait or Serve it returns an error, as
+// they then do, and their jobs are left as with Options.Detach.
+func (r *Runner) Close() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.close()
+	if r.attending > 0 {
+		return errClosed // the last of them closes the store
 	}
-	lock, err := r.lock(ctx, r.opts.Standby)
-	if err != nil {
-		return Report{}, err
-	}
-	defer r.release(lock)
-	c, err := r.verify(ctx, job)
-	if err != nil {
-		return Report{}, err
-	}
-	defer c.site.close()
-	c.lock = lock
-	if err := c.submit(ctx); err != nil {
-		return Report{}, err
-	}
-	return c.run(ctx)
+	return r.store.Close()
 }
 
-func (r *Runner) lock(ctx context.Context, wait bool) (*store.Lock, error) {
-	for {
-		lock, err := r.store.Lock(ctx, r.opts.Lease)
-		if !wait || !errors.Is(err, ErrLocked) {
-			return lock, err
+// attend begins a call that Close cuts short. Its context ends then, and done must follow.
+func (r *Runner) attend(ctx context.Context) (attending context.Context, done func(), err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closing.Err() != nil {
+		return nil, nil, errors.New("the Runner is closed")
+	}
+	r.attending++
+	attending, cancel := context.WithCancelCause(ctx)
+	unhook := context.AfterFunc(r.closing, func() { cancel(errClosed) })
+	return attending, func() {
+		unhook()
+		cancel(nil)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.attending--
+		if r.attending == 0 && r.closing.Err() != nil {
+			_ = r.store.Close() // Close has already returned an error
 		}
-		if !sleep(ctx, min(time.Second, r.opts.Lease)) {
-			return nil, ctx.Err()
-		}
-	}
-}
-
-func (r *Runner) release(lock *store.Lock) {
-	if err := lock.Release(); err != nil {
-		r.opts.Logger.Warn("releasing the state", "error", err)
-	}
-}
-
-// allJobs returns every job that the state has had, oldest first.
-func (r *Runner) allJobs(ctx context.Context) ([]*jobRecord, error) {
-	jobs, err := jobTable.All(ctx, r.store, stateScope)
-	slices.SortFunc(jobs, func(a, b *jobRecord) int { return a.Serial - b.Serial })
-	return jobs, err
-}
-
-// findJob returns the latest job of that name, or of any name if it is empty.
-func (r *Runner) findJob(ctx context.Context, name string) (*jobRecord, error) {
-	jobs, err := r.allJobs(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, job := range slices.Backward(jobs) {
-		if name == "" || job.Name == name {
-			return job, nil
-		}
-	}
-	if name == "" {
-		return nil, fmt.Errorf("%w: the state is empty", ErrNoJob)
-	}
-	return nil, fmt.Errorf("%w: %q", ErrNoJob, name)
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
+	}, nil
 }

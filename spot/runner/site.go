@@ -8,45 +8,38 @@ import (
 	"io"
 	"net/url"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"gocloud.dev/blob"
 
 	"github.com/tenure/tenure/drivers"
 	_ "github.com/tenure/tenure/drivers/local" // the default provider
+	"github.com/tenure/tenure/internal/fleet"
 	"github.com/tenure/tenure/internal/link"
 	"github.com/tenure/tenure/spot/checkpoint"
+	"github.com/tenure/tenure/spot/internal/core"
+	"github.com/tenure/tenure/spot/runner/internal/shell"
 	"github.com/tenure/tenure/spot/runner/internal/store"
 )
 
-// A site is where a job runs: its providers, its bucket and their clock.
-type site struct {
-	providers   []drivers.Provider
-	bucketURL   string
-	bucket      *blob.Bucket
-	checkpoints *checkpoint.Store
-	now         func() time.Time
-	speed       float64
-	poll        time.Duration // wall
-	simulated   bool
-	opened      []io.Closer
-}
-
-// providerURLs returns the URLs that the options give, or else those that the job had.
-func (r *Runner) providerURLs(job *jobRecord) []string {
-	switch {
-	case len(r.opts.ProviderURLs)+len(r.opts.Providers) > 0:
-		urls := slices.Clone(r.opts.ProviderURLs)
-		for i := range urls {
-			urls[i] = anchored(urls[i])
-		}
-		return urls
-	case len(job.ProviderURLs) > 0:
-		return job.ProviderURLs
+// withProviders returns the address with the providers that the options give, or else the URLs that it had.
+func (r *Runner) withProviders(had core.SiteAddress) core.SiteAddress {
+	address := core.SiteAddress{Bucket: had.Bucket}
+	for _, providerURL := range r.opts.ProviderURLs {
+		address.ProviderURLs = append(address.ProviderURLs, anchored(providerURL))
 	}
-	return []string{"local://"}
+	for _, p := range r.opts.Providers {
+		address.Providers = append(address.Providers, p.Name())
+	}
+	if len(address.ProviderURLs)+len(address.Providers) == 0 {
+		address.ProviderURLs = had.ProviderURLs
+	}
+	if len(address.ProviderURLs)+len(address.Providers) == 0 {
+		address.ProviderURLs = []string{"local://"}
+	}
+	return address
 }
 
 // anchored makes the files that a provider's URL names absolute, so that the job can be resumed or cancelled from any folder.
@@ -66,98 +59,95 @@ func anchored(providerURL string) string {
 	return base + "?" + query.Encode()
 }
 
-func (r *Runner) openSite(ctx context.Context, job *jobRecord) (*site, error) {
-	s := &site{providers: slices.Clone(r.opts.Providers), now: time.Now, speed: 1, poll: 5 * time.Second}
-	err := r.openBucket(ctx, s, job)
-	if err == nil {
-		err = r.openProviders(ctx, s, job)
+var secretParameter = regexp.MustCompile(`(?i)^sig$|signature|token|secret|password|^(account|access)_?key`)
+
+// bucketLocation makes a folder absolute, and refuses a URL that would carry a secret into user-data.
+func bucketLocation(location string) (string, error) {
+	if location == "" {
+		return "", nil
+	} else if !strings.Contains(location, "://") {
+		return filepath.Abs(location)
 	}
+	u, err := url.Parse(location)
 	if err != nil {
-		s.close()
+		return "", fmt.Errorf("%w: bucket: %w", ErrInvalid, errors.Unwrap(err))
+	}
+	secret := u.User != nil
+	for key := range u.Query() {
+		secret = secret || secretParameter.MatchString(key)
+	}
+	if secret {
+		return "", fmt.Errorf("%w: bucket: the URL holds credentials, and would be stored in each instance's user-data", ErrInvalid)
+	}
+	return location, nil
+}
+
+func (r *Runner) openSite(ctx context.Context, address core.SiteAddress) (_ *shell.Site, err error) {
+	site := &shell.Site{}
+	defer func() {
+		if err != nil {
+			site.Close()
+		}
+	}()
+	bucketURL, err := r.openBucket(ctx, site, address.Bucket)
+	if err != nil {
 		return nil, err
 	}
-	s.poll = cmp.Or(r.opts.Poll, s.poll)
-	return s, nil
+	providers, err := r.openProviders(ctx, site, address)
+	if err != nil {
+		return nil, err
+	}
+	if site.Site, err = fleet.NewSite(providers, link.Mailbox{Bucket: site.Bucket}, r.opts.Poll, r.opts.Silence); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	site.BucketURL, site.Risk = bucketURL, r.opts.Risk
+	return site, nil
 }
 
-func (r *Runner) openBucket(ctx context.Context, s *site, job *jobRecord) (err error) {
-	location := job.Bucket
+func (r *Runner) openBucket(ctx context.Context, site *shell.Site, location string) (bucketURL string, err error) {
 	if location == "" && store.IsPostgres(r.state) {
-		return fmt.Errorf("%w: a PostgreSQL state needs a bucket", ErrInvalid)
+		return "", fmt.Errorf("%w: a PostgreSQL state needs a bucket", ErrInvalid)
 	}
-	if s.bucketURL, err = link.BucketURL(cmp.Or(location, filepath.Join(r.state, "bucket"))); err != nil {
-		return err
+	if bucketURL, err = link.BucketURL(cmp.Or(location, filepath.Join(r.state, "bucket"))); err != nil {
+		return "", err
 	}
-	if s.bucket = r.opts.BucketClient; s.bucket == nil {
-		if s.bucket, err = blob.OpenBucket(ctx, s.bucketURL); err != nil {
-			return fmt.Errorf("%w: bucket: %w", ErrInvalid, err)
+	if given, _ := bucketLocation(r.opts.Bucket); given == "" || given == location {
+		site.Bucket = r.opts.BucketClient
+	}
+	if site.Bucket == nil {
+		if site.Bucket, err = blob.OpenBucket(ctx, bucketURL); err != nil {
+			return "", fmt.Errorf("%w: bucket: %w", ErrInvalid, err)
 		}
-		s.opened = append(s.opened, s.bucket)
+		site.Opened = append(site.Opened, site.Bucket)
 	}
-	s.checkpoints = checkpoint.NewStore(s.bucket)
-	return nil
+	site.Checkpoints = checkpoint.NewStore(site.Bucket)
+	return bucketURL, nil
 }
 
-func (r *Runner) openProviders(ctx context.Context, s *site, job *jobRecord) error {
+func (r *Runner) openProviders(ctx context.Context, site *shell.Site, address core.SiteAddress) (providers []drivers.Provider, err error) {
+	for _, p := range r.opts.Providers {
+		if slices.Contains(address.Providers, p.Name()) {
+			providers = append(providers, p)
+		}
+	}
+	if len(providers) < len(address.Providers) {
+		return nil, fmt.Errorf("the providers %q were given as values by the program that submitted it", address.Providers)
+	}
 	dir, err := r.store.LocalDir()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for _, address := range r.providerURLs(job) {
-		p, err := drivers.Open(ctx, address, drivers.OpenOptions{Dir: filepath.Join(dir, "providers"), Logger: r.opts.Logger})
+	for _, providerURL := range address.ProviderURLs {
+		p, err := drivers.Open(ctx, providerURL, drivers.OpenOptions{Dir: filepath.Join(dir, "providers"), Logger: r.opts.Logger})
 		if errors.Is(err, drivers.ErrInvalid) {
-			return fmt.Errorf("%w: %w", ErrInvalid, err)
+			return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 		} else if err != nil {
-			return err
+			return nil, err
 		}
-		s.providers = append(s.providers, p)
+		providers = append(providers, p)
 		if closer, ok := p.(io.Closer); ok {
-			s.opened = append(s.opened, closer)
+			site.Opened = append(site.Opened, closer)
 		}
 	}
-	for _, p := range s.providers {
-		if s.provider(p.Name()) != p {
-			return fmt.Errorf("%w: two providers are named %q", ErrInvalid, p.Name())
-		}
-	}
-	return s.setClock()
-}
-
-// setClock follows the first provider's clock, which the others must keep pace with.
-func (s *site) setClock() error {
-	s.simulated = true
-	for i, p := range s.providers {
-		speed := 1.0
-		if simulator, ok := p.(drivers.Simulator); !ok {
-			s.simulated = false
-		} else if speed = simulator.Speed(); i == 0 {
-			s.now, s.speed = simulator.Now, speed
-		}
-		if speed != s.speed {
-			return fmt.Errorf("%w: the providers' clocks run at different speeds", ErrInvalid)
-		}
-	}
-	if s.simulated {
-		s.poll = min(max(s.wall(s.poll), 10*time.Millisecond), 100*time.Millisecond)
-	}
-	return nil
-}
-
-func (s *site) provider(name string) drivers.Provider {
-	for _, p := range s.providers {
-		if p.Name() == name {
-			return p
-		}
-	}
-	return nil
-}
-
-// wall converts a duration on the providers' clock to the wall clock, and market does the reverse.
-func (s *site) wall(d time.Duration) time.Duration   { return time.Duration(float64(d) / s.speed) }
-func (s *site) market(d time.Duration) time.Duration { return time.Duration(float64(d) * s.speed) }
-
-func (s *site) close() {
-	for _, closer := range s.opened {
-		_ = closer.Close() // everything has been written by now
-	}
+	return providers, nil
 }

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -14,9 +16,9 @@ import (
 	"github.com/tenure/tenure/spot/runner"
 )
 
-// Commands returns run, status, logs, cancel and gc.
+// Commands returns run, submit, wait, serve, jobs, status, logs, cancel and gc.
 func Commands() []*cobra.Command {
-	return []*cobra.Command{Run(), status(), logs(), cancel(), gc()}
+	return []*cobra.Command{Run(), submit(), wait(), serve(), jobs(), status(), logs(), cancel(), gc()}
 }
 
 // A session is the flags from which a command opens its Runner.
@@ -25,6 +27,9 @@ type session struct {
 	opts  runner.Options
 	// creates is false for the commands that have no use for an empty state.
 	creates bool
+	// controls is set for those that may become the controller.
+	controls bool
+	quiet    bool
 }
 
 func newSession(cmd *cobra.Command) *session {
@@ -37,12 +42,19 @@ func (s *session) providerFlag(cmd *cobra.Command, usage string) {
 	cmd.Flags().StringArrayVar(&s.opts.ProviderURLs, "provider", nil, usage)
 }
 
+func (s *session) isFolder() bool { return !strings.Contains(s.state, "://") }
+
 // with calls do on the opened Runner, and gives the errors that are the user's their exit status.
 func (s *session) with(cmd *cobra.Command, do func(*runner.Runner) error) error {
-	if _, err := os.Stat(s.state); errors.Is(err, fs.ErrNotExist) && !s.creates && !strings.Contains(s.state, "://") {
+	if _, err := os.Stat(s.state); errors.Is(err, fs.ErrNotExist) && !s.creates && s.isFolder() {
 		return cli.BadInput(fmt.Errorf("there is no state in %s; give the --state that the job was run with", s.state))
 	}
 	s.opts.Logger = cli.Logger(cmd)
+	if s.controls {
+		// Ctrl-C also ends the reader of a pipe, and the job must still be wound down.
+		// Ignoring the signal would not do, since tasks on local:// would inherit that.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	}
 	r, err := runner.New(cmd.Context(), s.state, s.opts)
 	if err != nil {
 		return err

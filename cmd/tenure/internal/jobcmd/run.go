@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,6 +14,79 @@ import (
 	"github.com/tenure/tenure/spot/runner"
 )
 
+// A submission is the flags that run and submit share.
+type submission struct {
+	*session
+	limits *limitFlags
+	dryRun bool
+}
+
+func newSubmission(cmd *cobra.Command) *submission {
+	s := &submission{session: newSession(cmd), limits: newLimitFlags(cmd)}
+	s.creates, s.opts.HandOver = true, true
+	s.providerFlag(cmd, "a provider's URL; repeat it to span several (default: as last time, or local://)")
+	s.controllerFlags(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&s.opts.Bucket, "bucket", "", "a folder, or an s3://, gs:// or azblob:// URL (default: as last time, or inside the state)")
+	flags.StringVar(&s.opts.Output, "output", "output", "the folder in which task N's outputs land, as N/; output/NAME if another job has the default")
+	flags.StringArrayVar(&s.opts.Agents, "agent", nil, "a tenure-agent executable for the instances; repeat it for each architecture")
+	flags.BoolVar(&s.opts.Detach, "detach", false, "on an interrupt, leave the instances running for the next run to adopt")
+	flags.BoolVar(&s.opts.Standby, "standby", false, "wait for another controller of the state to die, and take over")
+	flags.BoolVar(&s.dryRun, "dry-run", false, "check the job, credentials and bucket, and show the plan; launch nothing")
+	return s
+}
+
+// controllerFlags are those of every command that may become the controller.
+func (s *session) controllerFlags(cmd *cobra.Command) {
+	s.controls = true
+	cli.DurationFlag(cmd, &s.opts.Lease, "lease", 30*time.Second, "how long a PostgreSQL state waits for a silent controller")
+	cmd.Flags().BoolVarP(&s.quiet, "quiet", "q", false, "show no progress")
+}
+
+// withJob reads the job file, and calls do unless this is a dry run. rival
+// says whether another job keeps this one from the default output folder.
+func (s *submission) withJob(cmd *cobra.Command, path string, rival func(runner.Report) bool, do func(*runner.Runner, runner.Job) error) error {
+	job, err := runner.ReadJobFile(path)
+	if err != nil {
+		return cli.BadInput(err)
+	}
+	if !cmd.Flags().Changed("output") {
+		if err := s.chooseOutput(cmd, job.Name, rival); err != nil {
+			return err
+		}
+	}
+	return s.with(cmd, func(r *runner.Runner) error {
+		if s.dryRun {
+			return showPlan(cmd, r, job)
+		}
+		if err := s.limits.store(cmd, r); err != nil {
+			return err
+		}
+		return do(r, job)
+	})
+}
+
+// chooseOutput gives a job a folder of its own inside the default one, if it had that before or would collide with another.
+func (s *submission) chooseOutput(cmd *cobra.Command, name string, rival func(runner.Report) bool) error {
+	shared, err := filepath.Abs(s.opts.Output)
+	if err != nil {
+		return err
+	}
+	own := filepath.Join(shared, name)
+	return s.with(cmd, func(r *runner.Runner) error {
+		reports, err := r.List(cmd.Context())
+		if i := slices.IndexFunc(reports, func(job runner.Report) bool { return job.Name == name }); i >= 0 {
+			if reports[i].Output == own {
+				s.opts.Output = own
+			}
+		} else if slices.ContainsFunc(reports, func(job runner.Report) bool { return job.Output == shared && rival(job) }) {
+			cmd.PrintErrf("another job has the folder %s, so these outputs go to %s\n", s.opts.Output, filepath.Join(s.opts.Output, name))
+			s.opts.Output = own
+		}
+		return err
+	})
+}
+
 // Run returns the command that runs a job file, whether a bag of tasks or a graph.
 func Run() *cobra.Command {
 	cmd := &cobra.Command{
@@ -19,95 +94,91 @@ func Run() *cobra.Command {
 		Short: "Run a job to completion, or resume it",
 		Long: `Run the tasks of a job file on spot instances, with checkpoints, until all have
 finished. The same command again resumes the job: it adopts what still runs and
-repeats no finished task. An interrupt checkpoints the tasks and terminates the
-instances; a second one leaves at once.`,
+repeats no finished task. An interrupt checkpoints the job's tasks and terminates
+its instances; a second one leaves at once.
+
+If the state has a controller already, that one runs the job. This command
+follows it, and takes over if the controller exits.`,
 		Example: `  tenure run job.yaml
   tenure run job.yaml --provider 'local://?mtbf=2h&seed=1&speed=3600' --output results
   tenure run job.yaml --provider aws://us-east-1 --bucket 's3://my-bucket?region=us-east-1' --dry-run`,
 		Args: cobra.ExactArgs(1),
 	}
-	s := newSession(cmd)
-	s.creates = true
-	s.providerFlag(cmd, "a provider's URL; repeat it to span several (default: as last time, or local://)")
-	flags := cmd.Flags()
-	flags.StringVar(&s.opts.Bucket, "bucket", "", "a folder, or an s3://, gs:// or azblob:// URL (default: as last time, or inside the state)")
-	flags.StringVar(&s.opts.Output, "output", "output", "the folder in which task N's outputs land, as N/")
-	flags.StringArrayVar(&s.opts.Agents, "agent", nil, "a tenure-agent executable for the instances; repeat it for each architecture")
-	flags.BoolVar(&s.opts.Detach, "detach", false, "on an interrupt, leave the instances running for the next run to adopt")
-	flags.BoolVar(&s.opts.Standby, "standby", false, "wait for another controller of the state to die, and take over")
-	cli.DurationFlag(cmd, &s.opts.Lease, "lease", 30*time.Second, "how long a PostgreSQL state waits for a silent controller")
-	dryRun := flags.Bool("dry-run", false, "check the job, credentials and bucket, and show the plan; launch nothing")
-	quiet := flags.BoolP("quiet", "q", false, "show no progress")
+	s := newSubmission(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		job, err := runner.ReadJobFile(args[0])
-		if err != nil {
-			return cli.BadInput(err)
-		}
-		progress := newProgress(cmd.ErrOrStderr())
-		if !*quiet {
-			s.opts.OnEvent = progress.show
-		}
-		return s.with(cmd, func(r *runner.Runner) error {
-			if *dryRun {
-				return showPlan(cmd, r, job)
-			}
+		progress := s.showProgress(cmd, false)
+		defer progress.close()
+		running := func(other runner.Report) bool { return other.State == runner.JobRunning && !other.Unattended }
+		return s.withJob(cmd, args[0], running, func(r *runner.Runner, job runner.Job) error {
 			report, err := r.Run(cmd.Context(), job)
-			if progress.close(); report.Name == "" {
+			progress.close()
+			if report.Name == "" {
 				return err
 			}
-			return errors.Join(err, showReport(cmd, report, false))
+			return errors.Join(err, showReport(cmd, report, false), s.passOn(cmd, r, job.Name))
 		})
 	}
 	return cmd
 }
 
-// A plan's table shows this many pools and checkpoints; --json has them all.
-const planRows = 8
-
-func showPlan(cmd *cobra.Command, r *runner.Runner, job runner.Job) error {
-	plan, err := r.Plan(cmd.Context(), job)
-	if err != nil {
-		return err
+func submit() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "submit JOB",
+		Short: "Record a job for the state's controller, and return at once",
+		Long: `Check a job, upload its files and record it. With a folder as the state, start a
+controller in the background unless one is alive; it exits when no job is left.
+A PostgreSQL state needs "tenure serve" somewhere.`,
+		Example: "  tenure submit sweep.yaml --output results\n  tenure wait sweep",
+		Args:    cobra.ExactArgs(1),
 	}
-	return cli.Report(cmd, plan, func(w io.Writer) {
-		fmt.Fprintf(w, "%d tasks to run: expected cost %.2f, against %.2f on demand\n", plan.Tasks, plan.ExpectedCost, plan.OnDemandCost)
-		for _, warning := range plan.Warnings {
-			fmt.Fprintln(w, "warning:", warning)
-		}
-		if len(plan.Pools) == 0 {
-			return
-		}
-		fmt.Fprintf(w, "\nPOOL FOR TASK %s\tPRICE/H\tSAFE TIME\tEXPECTED TIME\tEXPECTED COST\n", plan.Task)
-		for _, pool := range plan.Pools[:min(len(plan.Pools), planRows)] {
-			safe := brief(pool.SafeTime)
-			if pool.OnDemand {
-				safe = "on demand"
-			} else if pool.Prior {
-				safe += " (assumed)"
+	s := newSubmission(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return s.withJob(cmd, args[0], func(runner.Report) bool { return true }, func(r *runner.Runner, job runner.Job) error {
+			report, err := r.Submit(cmd.Context(), job, runner.JobOptions{Detach: true})
+			if err != nil {
+				return err
 			}
-			fmt.Fprintf(w, "%v\t%.4f\t%s\t%s\t%.2f\n", pool.Market, pool.Price, safe, brief(pool.ExpectedTime), pool.ExpectedCost)
-		}
-		fmt.Fprint(w, "\ncheckpoints at:")
-		for _, mark := range plan.Checkpoints[:min(len(plan.Checkpoints), planRows)] {
-			fmt.Fprint(w, " ", brief(mark))
-		}
-		if len(plan.Checkpoints) == 0 {
-			fmt.Fprint(w, " none")
-		} else if len(plan.Checkpoints) > planRows {
-			fmt.Fprint(w, " ...")
-		}
-		fmt.Fprintln(w)
-	})
+			for _, warning := range report.Warnings {
+				cmd.PrintErrln("warning:", warning)
+			}
+			if report.Unattended {
+				if err := s.startController(cmd); err != nil {
+					return err
+				}
+			}
+			return cli.Report(cmd, overviewOf(report), func(w io.Writer) { fmt.Fprintln(w, "submitted", report.Name) })
+		})
+	}
+	return cmd
 }
 
-// brief rounds a duration to what a person would say.
-func brief(d time.Duration) string {
-	switch {
-	case d >= time.Hour:
-		d = d.Round(time.Minute)
-		return fmt.Sprintf("%dh%02dm", d/time.Hour, d%time.Hour/time.Minute)
-	case d >= time.Second:
-		return d.Round(time.Second).String()
+func wait() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "wait [NAME]",
+		Short: "Follow a job until it ends, and exit as run would; by default the latest job",
+		Long: `Follow a job until it ends. While the state has no controller, this command is
+one. An interrupt ends only the waiting: the job goes on.`,
+		Example: "  tenure wait sweep && cat output/0/result",
+		Args:    cobra.MaximumNArgs(1),
 	}
-	return d.Round(time.Millisecond).String()
+	s := newSession(cmd)
+	s.controllerFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		progress := s.showProgress(cmd, false)
+		defer progress.close()
+		return s.with(cmd, func(r *runner.Runner) error {
+			before, _ := r.List(cmd.Context()) // Wait reports what is wrong
+			report, err := r.Wait(cmd.Context(), jobName(args))
+			progress.close()
+			if report.Name == "" {
+				return err
+			}
+			err = errors.Join(err, showReport(cmd, report, false))
+			if slices.ContainsFunc(before, func(job runner.Report) bool { return job.Name == report.Name && job.State == runner.JobRunning }) {
+				err = errors.Join(err, s.passOn(cmd, r, ""))
+			}
+			return err
+		})
+	}
+	return cmd
 }

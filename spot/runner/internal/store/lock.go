@@ -5,9 +5,12 @@ import (
 	"database/sql"
 	"errors"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/tenure/tenure/internal/retry"
 )
 
 // ErrLocked says that another controller has the state.
@@ -28,19 +31,70 @@ type Lock struct {
 	release func() error
 }
 
-// Lock takes the state or returns ErrLocked. It waits out a lease that is no
-// longer being renewed.
-func (s *Store) Lock(ctx context.Context, lease time.Duration) (*Lock, error) {
+// LockOptions say how to take a state.
+type LockOptions struct {
+	// Lease is how long a PostgreSQL state outlasts its holder.
+	Lease time.Duration
+	// Patient waits out a lease that is no longer being renewed.
+	Patient bool
+	// Errand is for a holder that will not run the state's jobs. It does not count as a controller.
+	Errand bool
+}
+
+// A holder's name begins with errandPrefix if it is on an errand.
+const errandPrefix = "errand-"
+
+// Lock takes the state or returns ErrLocked. It migrates a state of an earlier format.
+func (s *Store) Lock(ctx context.Context, opts LockOptions) (lock *Lock, err error) {
 	if s.dir == "" {
-		return s.takeLease(ctx, lease)
+		lock, err = s.takeLease(ctx, opts)
+	} else {
+		lock, err = s.lockFolder(opts.Errand)
 	}
-	file := flock.New(filepath.Join(s.dir, "controller.lock"))
+	if err != nil {
+		return nil, err
+	}
+	if err := s.migrate(ctx, lock); err != nil {
+		return nil, errors.Join(err, lock.Release())
+	}
+	return lock, nil
+}
+
+// A controller holds two files. The second is there to be tested, since testing the first could turn a controller away.
+const lockFile, presenceFile = "controller.lock", "controller.alive"
+
+func (s *Store) lockFolder(errand bool) (*Lock, error) {
+	file := flock.New(filepath.Join(s.dir, lockFile))
 	if locked, err := file.TryLock(); err != nil {
 		return nil, err
 	} else if !locked {
 		return nil, ErrLocked
 	}
-	return &Lock{release: file.Close}, nil
+	if errand {
+		return &Lock{release: file.Close}, nil
+	}
+	presence := flock.New(filepath.Join(s.dir, presenceFile))
+	if err := presence.Lock(); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return &Lock{release: func() error { return errors.Join(presence.Close(), file.Close()) }}, nil
+}
+
+// Attended reports whether a controller holds the state.
+func (s *Store) Attended(ctx context.Context) (bool, error) {
+	if s.dir == "" {
+		var holder string
+		var live bool
+		err := s.db.QueryRowContext(ctx, `SELECT lease_holder, lease_expires >= `+databaseNow+` FROM tenure_state`).Scan(&holder, &live)
+		return live && !strings.HasPrefix(holder, errandPrefix), err
+	}
+	name := presenceFile
+	if !s.current.Load() {
+		name = lockFile // all that a controller of format 1 holds
+	}
+	file := flock.New(filepath.Join(s.dir, name))
+	free, err := file.TryRLock()
+	return !free && err == nil, errors.Join(err, file.Close())
 }
 
 // Lost is closed once another controller is known to have taken the lease.
@@ -49,15 +103,18 @@ func (l *Lock) Lost() <-chan struct{} { return l.lost }
 // Release gives the state up.
 func (l *Lock) Release() error { return l.release() }
 
-func (s *Store) takeLease(ctx context.Context, lease time.Duration) (*Lock, error) {
-	lock := &Lock{holder: NewID(), lost: make(chan struct{})}
+func (s *Store) takeLease(ctx context.Context, opts LockOptions) (*Lock, error) {
+	lock, lease := &Lock{holder: NewID(), lost: make(chan struct{})}, opts.Lease
+	if opts.Errand {
+		lock.holder = errandPrefix + lock.holder
+	}
 	for firstSeen := 0.0; ; {
 		err := changedRow(s.db.ExecContext(ctx, `UPDATE tenure_state SET lease_holder = $1, lease_expires = `+databaseNow+` + $2
 			WHERE lease_expires < `+databaseNow, lock.holder, lease.Seconds()))
 		if err == nil {
 			s.keepRenewing(ctx, lock, lease)
 			return lock, nil
-		} else if !errors.Is(err, ErrLocked) {
+		} else if !errors.Is(err, ErrLocked) || !opts.Patient {
 			return nil, err
 		}
 		var expires float64
@@ -69,10 +126,8 @@ func (s *Store) takeLease(ctx context.Context, lease time.Duration) (*Lock, erro
 		} else if expires > firstSeen {
 			return nil, ErrLocked
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, lease/renewalsPerLease) {
 			return nil, ctx.Err()
-		case <-time.After(lease / renewalsPerLease):
 		}
 	}
 }
@@ -83,12 +138,7 @@ func (s *Store) keepRenewing(ctx context.Context, lock *Lock, lease time.Duratio
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		for {
-			select {
-			case <-renewing.Done():
-				return
-			case <-time.After(lease / renewalsPerLease):
-			}
+		for retry.Sleep(renewing, lease/renewalsPerLease) {
 			// After any other error the lease may still be ours; commits find out.
 			if errors.Is(changedRow(s.db.ExecContext(renewing, `UPDATE tenure_state SET lease_expires = `+databaseNow+` + $2
 				WHERE lease_holder = $1`, lock.holder, lease.Seconds())), ErrLocked) {

@@ -1,18 +1,18 @@
-// Package store keeps a runner's records in SQLite or PostgreSQL, and sees to
-// it that one controller at a time writes them.
+// Package store keeps a runner's records in SQLite or PostgreSQL, migrates
+// those of earlier releases, and sees to it that there is one controller at a time.
 package store
 
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
-	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/google/uuid"
 	_ "modernc.org/sqlite" // registers "sqlite"
@@ -21,7 +21,7 @@ import (
 )
 
 // Format is the version of the schema and of the records in it.
-const Format = 1
+const Format = 2
 
 // FileName is the SQLite database in a state folder.
 const FileName = "state.db"
@@ -31,15 +31,23 @@ var schema = []string{
 	`CREATE TABLE IF NOT EXISTS tenure_state (
 		one INTEGER PRIMARY KEY, format INTEGER NOT NULL, id TEXT NOT NULL,
 		lease_holder TEXT NOT NULL, lease_expires DOUBLE PRECISION NOT NULL)`,
-	`CREATE TABLE IF NOT EXISTS tenure_records (
-		kind TEXT NOT NULL, scope TEXT NOT NULL, id TEXT NOT NULL, body TEXT NOT NULL,
-		PRIMARY KEY (kind, scope, id))`,
+	createRows,
 }
+
+// Format 1 called this table tenure_records. Under a new name, a program of
+// that release which still has the state open fails, and misreads nothing.
+const createRows = `CREATE TABLE IF NOT EXISTS tenure_rows (
+	scope TEXT NOT NULL, kind TEXT NOT NULL, id TEXT NOT NULL, body TEXT NOT NULL,
+	PRIMARY KEY (scope, kind, id))`
 
 // A Store is an open state database.
 type Store struct {
 	db  *sql.DB
 	dir string // empty for PostgreSQL
+	// file is the SQLite database as it was opened.
+	file os.FileInfo
+	// current is set once the state is known to have this release's format.
+	current atomic.Bool
 	// ID tells this state's instances from those of any other.
 	ID string
 }
@@ -57,8 +65,9 @@ func Open(ctx context.Context, location string) (*Store, error) {
 	case !IsPostgres(location) && strings.Contains(location, "://"):
 		return nil, errors.New("the state must be a folder or a postgres:// URL")
 	case !IsPostgres(location):
-		s.dir = location
-		s.db, err = openSQLite(location)
+		if s.dir, err = filepath.Abs(location); err == nil {
+			s.db, err = openSQLite(s.dir)
+		}
 	case slices.Contains(sql.Drivers(), "pgx"):
 		s.db, err = sql.Open("pgx", location)
 	default:
@@ -70,14 +79,23 @@ func Open(ctx context.Context, location string) (*Store, error) {
 	if err := s.initialize(ctx); err != nil {
 		return nil, errors.Join(err, s.db.Close())
 	}
+	if s.dir != "" {
+		s.file, _ = os.Stat(filepath.Join(s.dir, FileName)) // without it, Deleted is never true
+	}
 	return s, nil
 }
 
-func openSQLite(dir string) (*sql.DB, error) {
-	path, err := filepath.Abs(filepath.Join(dir, FileName))
-	if err != nil {
-		return nil, err
+// Deleted reports whether the state's folder has been removed or replaced since it was opened.
+func (s *Store) Deleted() bool {
+	if s.file == nil {
+		return false
 	}
+	now, err := os.Stat(filepath.Join(s.dir, FileName))
+	return errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(s.file, now)
+}
+
+func openSQLite(dir string) (*sql.DB, error) {
+	path := filepath.Join(dir, FileName)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -103,6 +121,7 @@ func (s *Store) initialize(ctx context.Context) error {
 			return errors.Join(created, err)
 		}
 	}
+	s.current.Store(version == Format)
 	return format.Check("the state database", version, Format)
 }
 
@@ -132,103 +151,6 @@ func (s *Store) transact(ctx context.Context, do func(context.Context, *sql.Tx) 
 		return err
 	}
 	return tx.Commit()
-}
-
-// A Table is the records of one kind, which are stored as JSON. A scope groups
-// the records that are read together, such as those of one job.
-type Table[T any] struct{ Kind string }
-
-// All returns the records in a scope, ordered by ID.
-func (t Table[T]) All(ctx context.Context, s *Store, scope string) ([]*T, error) {
-	rows, err := s.db.QueryContext(ctx, `SELECT id, body FROM tenure_records WHERE kind = $1 AND scope = $2 ORDER BY id`, t.Kind, scope)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var records []*T
-	for rows.Next() {
-		var id string
-		var body []byte
-		if err := rows.Scan(&id, &body); err != nil {
-			return nil, err
-		}
-		record := new(T)
-		if err := json.Unmarshal(body, record); err != nil {
-			return nil, fmt.Errorf("state: %s %s: %w", t.Kind, id, err)
-		}
-		records = append(records, record)
-	}
-	return records, rows.Err()
-}
-
-// Put adds to b the writing of a record, as it will stand when b is committed.
-func (t Table[T]) Put(b *Batch, scope, id string, record *T) {
-	b.set(key{t.Kind, scope, id}, func() ([]byte, error) { return json.Marshal(record) })
-}
-
-// Delete adds to b the removal of a record.
-func (t Table[T]) Delete(b *Batch, scope, id string) { b.set(key{t.Kind, scope, id}, nil) }
-
-type key struct{ kind, scope, id string }
-
-// A Batch is changes that are committed together. The zero value is empty.
-type Batch struct {
-	changes map[key]func() ([]byte, error)
-	dropped []string
-}
-
-func (b *Batch) set(k key, encode func() ([]byte, error)) {
-	if b.changes == nil {
-		b.changes = map[key]func() ([]byte, error){}
-	}
-	b.changes[k] = encode
-}
-
-// DropScope adds to b the removal of every record in a scope.
-func (b *Batch) DropScope(scope string) { b.dropped = append(b.dropped, scope) }
-
-// Commit applies b and empties it. With a lock, it fails with ErrLocked if the
-// lock has passed to another controller. A failed batch can be committed again.
-func (s *Store) Commit(ctx context.Context, b *Batch, lock *Lock) error {
-	if len(b.changes) == 0 && len(b.dropped) == 0 {
-		return nil
-	}
-	err := s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		if err := lock.fence(ctx, tx); err != nil {
-			return err
-		}
-		return b.apply(ctx, tx)
-	})
-	if err == nil {
-		*b = Batch{}
-	}
-	return err
-}
-
-func (b *Batch) apply(ctx context.Context, tx *sql.Tx) error {
-	for _, scope := range b.dropped {
-		if _, err := tx.ExecContext(ctx, `DELETE FROM tenure_records WHERE scope = $1`, scope); err != nil {
-			return err
-		}
-	}
-	put, err := tx.PrepareContext(ctx, `INSERT INTO tenure_records VALUES ($1, $2, $3, $4)
-		ON CONFLICT (kind, scope, id) DO UPDATE SET body = excluded.body`)
-	if err != nil {
-		return err
-	}
-	defer put.Close()
-	for k, encode := range b.changes {
-		var body []byte
-		if encode == nil {
-			_, err = tx.ExecContext(ctx, `DELETE FROM tenure_records WHERE kind = $1 AND scope = $2 AND id = $3`, k.kind, k.scope, k.id)
-		} else if body, err = encode(); err == nil {
-			_, err = put.ExecContext(ctx, k.kind, k.scope, k.id, string(body))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // LocalDir returns a folder on this machine that belongs to the state.

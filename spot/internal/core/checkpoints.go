@@ -1,0 +1,79 @@
+package core
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/spot"
+)
+
+const (
+	defaultCheckpointCost = time.Minute
+	defaultRestart        = 3 * time.Minute
+	// maxMarks bounds the size of an instance's orders. Marks beyond the next matter only while the controller is away.
+	maxMarks = 64
+)
+
+func (j *job) checkpointCost() time.Duration {
+	return cmp.Or(j.record.CheckpointCost, j.spec.CheckpointCost, defaultCheckpointCost)
+}
+
+func (j *job) restartCost() time.Duration {
+	return cmp.Or(max(j.record.RestartCost, j.spec.Restart), defaultRestart)
+}
+
+// remainder describes what is left of a task after its newest checkpoint.
+func (t *task) remainder(startup time.Duration) spot.Task {
+	j := t.job
+	left := spot.Task{
+		Work: t.workLeft(t.savedWork()), Checkpoint: j.checkpointCost(), Restart: j.restartCost(),
+		Startup: startup, MaxInterval: j.spec.MaxInterval,
+	}
+	if !t.spec().saves() {
+		left.Checkpoint, left.MaxInterval = left.Work, 0 // too dear ever to be chosen
+	}
+	return left
+}
+
+// planCheckpoints schedules an attempt's checkpoints, at its start and after each one.
+func (a *attempt) planCheckpoints() {
+	t, l, j := a.task, a.lease, a.task.job
+	a.replan = false
+	if !t.spec().saves() {
+		return
+	}
+	a.Schedule = wire.Schedule{Every: j.spec.MaxInterval}
+	if !l.Spec.OnDemand {
+		from, left := t.savedWork(), t.remainder(0)
+		if a.savedWork > 0 {
+			from, left.Work = a.savedWork, t.workLeft(a.savedWork)
+		}
+		if l.State.Launching() {
+			left.Startup = left.Restart
+		}
+		left.Notice = l.Offer.Notice
+		a.Schedule = j.marks(from, left, j.site.book.Forecast(j.now(), l.Offer, j.spec.Bidding, l.LaunchedAt).Forecast)
+	}
+	a.amend()
+}
+
+func (j *job) marks(from time.Duration, left spot.Task, forecast spot.Forecast) wire.Schedule {
+	marks := j.spec.CheckpointPolicy.Schedule(left, forecast)
+	var last time.Duration
+	var schedule wire.Schedule
+	for _, mark := range marks[:min(len(marks), maxMarks)] {
+		schedule.At, last = append(schedule.At, from+mark), mark
+	}
+	if len(marks) > maxMarks {
+		schedule.Every = marks[maxMarks] - last
+		return schedule
+	}
+	// Every takes over once the marks are used up, so it must not fall before the estimate.
+	tail := left.Work - last
+	schedule.Every = tail + max(tail/8, left.Checkpoint)
+	if left.MaxInterval > 0 {
+		schedule.Every = min(schedule.Every, left.MaxInterval)
+	}
+	return schedule
+}
