@@ -31,6 +31,8 @@ type Task struct {
 	Inputs map[string]int64
 	// Times, if set, is the run time on each processor of the platform, in place of Work and speed.
 	Times []time.Duration
+	// Barred lists the processors, by their index in the platform, that must not run it.
+	Barred []int
 }
 
 // A Graph is an acyclic set of tasks. Everywhere in this package a task is
@@ -84,6 +86,7 @@ func (t Task) check() error {
 
 func (t Task) clone() Task {
 	t.Needs, t.Inputs, t.Times = slices.Clone(t.Needs), maps.Clone(t.Inputs), slices.Clone(t.Times)
+	t.Barred = slices.Clone(t.Barred)
 	return t
 }
 

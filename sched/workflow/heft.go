@@ -34,9 +34,13 @@ func (m *model) upwardRanks() []float64 {
 		for _, child := range m.children[task] {
 			rank[task] = max(rank[task], scale*m.transfer(child)+rank[child.task])
 		}
+		total := 0.0
 		for processor := range m.speed {
-			rank[task] += m.runTime(task, processor)
+			if m.allows(task, processor) {
+				total += m.runTime(task, processor)
+			}
 		}
+		rank[task] += total * (scale / (scale - float64(len(m.barsOf(task)))))
 	}
 	return rank
 }
@@ -100,6 +104,9 @@ func (l *lister) place(order []int) float64 {
 		l.lines[processor].reset(freeAt)
 	}
 	for _, task := range order {
+		if l.isStranded(task) {
+			continue
+		}
 		if l.isSettled(task) {
 			l.first[task] = l.settled[task]
 		} else {
@@ -112,9 +119,12 @@ func (l *lister) place(order []int) float64 {
 
 func (l *lister) placeCopies(task int) {
 	l.findReadyTimes(task)
+	for _, processor := range l.barsOf(task) {
+		l.ready[processor] = never
+	}
 	for n := range l.copies(l.replicas, task) {
 		from, to := 0, len(l.lines)
-		if n == 0 && l.pins != nil && l.pins[task] != nowhere {
+		if n == 0 && l.pins != nil && l.pins[task] != nowhere && l.allows(task, l.pins[task]) {
 			from, to = l.pins[task], l.pins[task]+1
 		}
 		best, at := l.bestPlacement(task, from, to)

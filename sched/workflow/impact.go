@@ -1,7 +1,6 @@
 package workflow
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -18,7 +17,8 @@ const (
 )
 
 // ResubmissionImpact replicates the tasks whose resubmission would delay the
-// workflow most. It needs no model of failures, and is the default policy.
+// workflow most. It needs no model of failures. It buys time with waste:
+// beyond what ReplicateLast does, it runs copies that are mostly not needed.
 //
 // A task whose impact is at least 0.05 may have 1 + ceil(impact × (MaxReplicas - 1))
 // copies. They are granted by falling impact, and only if they leave the
@@ -34,9 +34,7 @@ type ResubmissionImpact struct {
 	Scheduler Scheduler
 }
 
-func (r ResubmissionImpact) resubmissions() int {
-	return max(cmp.Or(r.MaxResubmissions, defaultMaxResubmissions), 0)
-}
+func (r ResubmissionImpact) resubmissions() int { return resubmissionLimit(r.MaxResubmissions) }
 
 // Impacts returns, for each task, how much longer HEFT's schedule gets when
 // the task takes MaxResubmissions times as long (at least twice), as a share of
@@ -155,7 +153,7 @@ func (l *lister) grantReplicas(ctx context.Context, order []int, impacts []float
 			if impacts[task] < leastImpact || deserved < copies || trials == 0 || refusals == maxRefusals || ctx.Err() != nil {
 				break
 			}
-			if replicas[task] < copies-1 {
+			if replicas[task] < copies-1 || l.usableBy(task) < copies {
 				continue
 			}
 			trials--
@@ -180,11 +178,7 @@ func (l *lister) slowReplicas() (n int) {
 	return n
 }
 
-// Resubmit gives a task's last two resubmissions MaxReplicas copies. Few tasks
-// get that far, so it costs little, and it keeps large workflows from failing.
+// Resubmit gives what was planned, or what ReplicateLast gives if that is more.
 func (r ResubmissionImpact) Resubmit(planned, n int) int {
-	if n >= r.resubmissions()-1 {
-		return max(planned, cmp.Or(r.MaxReplicas, defaultMaxReplicas))
-	}
-	return planned
+	return ReplicateLast{r.MaxReplicas, r.MaxResubmissions}.Resubmit(planned, n)
 }

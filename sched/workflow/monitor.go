@@ -122,6 +122,8 @@ func (m *Monitor) Behind(task int, end time.Duration) bool {
 // their slots with the makespan of the whole run. Under a deadline it asks the
 // policy again about what remains, and takes those replicas only if they cost
 // next to no time: a late run keeps them where processors would stand idle.
+// A task that is barred from every processor that is up is left out, of the
+// slots and of the makespan, with all that need it.
 func (m *Monitor) Reschedule(ctx context.Context, progress Progress) (Schedule, error) {
 	rest, err := m.model.after(progress)
 	if err != nil {

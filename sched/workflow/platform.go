@@ -36,11 +36,15 @@ type model struct {
 	stretch   float64
 	perByte   float64
 	risky     bool
+	// barred is nil, or has for each task its barred processors, each once.
+	barred [][]int
 	// When part of a run is planned again, freeAt is when each processor can
 	// begin (never if it is down), and settled holds the tasks that have ended or are under way.
 	usable  int
 	freeAt  []float64
 	settled []placement
+	// stranded marks the tasks that must wait for a processor that is down, if there are any.
+	stranded []bool
 }
 
 // A placement is one copy of a task on a processor.
@@ -90,7 +94,7 @@ func newModel(g *Graph, p Platform) (*model, error) {
 			return nil, invalid("task %q has %d run times for %d processors", task.ID, len(task.Times), len(p.Processors))
 		}
 	}
-	return m, nil
+	return m, m.readBars()
 }
 
 func (m *model) runTime(task, processor int) float64 {

@@ -46,6 +46,7 @@ func (m *model) after(progress Progress) (*model, error) {
 	if rest.usable == 0 {
 		return nil, invalid("every processor is down")
 	}
+	rest.findStranded()
 	return &rest, nil
 }
 
@@ -71,10 +72,11 @@ func (m *model) unsettled() (*model, []int, error) {
 	var tasks []Task
 	var indices []int
 	for i, task := range m.tasks {
-		if m.isSettled(i) {
+		if m.isSettled(i) || m.isStranded(i) {
 			continue
 		}
 		task.Needs, task.Inputs, task.Times = nil, nil, onUsable(m, task.Times)
+		task.Barred = m.barsAmongUsable(i)
 		for _, parent := range m.parents[i] {
 			if id := m.tasks[parent.task].ID; !m.isSettled(parent.task) {
 				if task.Inputs == nil {

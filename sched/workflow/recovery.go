@@ -45,7 +45,7 @@ func (e *execution) resubmit(task int) {
 	costs := make([]float64, len(e.workers))
 	for processor := range e.workers {
 		w := &e.workers[processor]
-		if w.down {
+		if w.down || !e.allows(task, processor) {
 			continue
 		}
 		// A processor is charged for the task's own finish, and for making the longest backlog longer.
@@ -59,7 +59,7 @@ func (e *execution) resubmit(task int) {
 		candidates = append(candidates, processor)
 	}
 	slices.SortStableFunc(candidates, func(a, b int) int { return cmp.Compare(costs[a], costs[b]) })
-	// With every processor down, the task waits for the schedule made when one is back.
+	// With all of its processors down, the task waits for the schedule made when one is back.
 	for _, processor := range candidates[:min(max(copies, 1), len(candidates))] {
 		e.enqueue(&e.workers[processor].urgent, task, processor)
 	}

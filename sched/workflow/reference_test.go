@@ -94,9 +94,11 @@ func TestRealWorkflowsMatchTheReference(t *testing.T) {
 		assert.Equal(t, r.figures["edge_bytes"], bytes, r.name)
 		assert.InDelta(t, r.figures["work_s"], work, 1e-3, r.name)
 
-		bound, err := LowerBound(r.graph, p)
+		m, err := newModel(r.graph, p)
 		require.NoError(t, err)
-		assert.InDelta(t, r.figures["lower_bound_s"], bound.Seconds(), 1e-3, r.name)
+		bound := m.lowerBound(boundBudget/20) / 1e9
+		assert.GreaterOrEqual(t, bound, r.figures["lower_bound_s"]-1e-3, r.name)
+		assert.LessOrEqual(t, bound, min(r.figures["heft_makespan_s"], r.figures["peft_makespan_s"])+1e-3, r.name)
 
 		s, err := HEFT{}.Schedule(t.Context(), r.graph, p, nil)
 		require.NoError(t, err)

@@ -37,7 +37,7 @@ func (r Refined) Schedule(ctx context.Context, g *Graph, p Platform, replicas []
 	}
 	effort := cmp.Or(r.Effort, defaultEffort)
 	s := newSearch(m, nil, r.Seed)
-	s.run(ctx, effort, m.lowerBound())
+	s.run(ctx, effort, m.goal(effort))
 	if slices.ContainsFunc(replicas, func(n int) bool { return n > 1 }) {
 		// Replicas that fit into the best plain schedule need no further search.
 		plain := s
@@ -49,6 +49,15 @@ func (r Refined) Schedule(ctx context.Context, g *Graph, p Platform, replicas []
 		return Schedule{}, err
 	}
 	return newSchedule(s.best)
+}
+
+// goal is a makespan at which a search may stop. The tight bound is not worth its cost to a search of few passes.
+func (m *model) goal(effort int) float64 {
+	const fewPasses = 100
+	if effort < fewPasses*m.Len() {
+		return m.simpleBound()
+	}
+	return m.lowerBound(effort)
 }
 
 func (s *search) run(ctx context.Context, effort int, goal float64) {

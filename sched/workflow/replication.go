@@ -56,6 +56,38 @@ func (r ReplicateAll) Replicas(_ context.Context, g *Graph, p Platform) ([]int, 
 // Resubmit implements ReplicationPolicy.
 func (ReplicateAll) Resubmit(planned, _ int) int { return planned }
 
+// ReplicateLast replicates only a task's last two resubmissions. Few tasks get
+// that far, so it wastes little more than ResubmitOnly, yet it keeps large
+// workflows from failing. Within the same limits, no policy gives a task as
+// many tries for less waste.
+type ReplicateLast struct {
+	// MaxReplicas (repmax) is the number of copies in those resubmissions. Zero means 3.
+	MaxReplicas int
+	// MaxResubmissions (resmax) is how often a task may be resubmitted. Zero means 3;
+	// negative, never, and then the only submission is replicated.
+	MaxResubmissions int
+}
+
+// Replicas implements ReplicationPolicy.
+func (r ReplicateLast) Replicas(ctx context.Context, g *Graph, p Platform) ([]int, error) {
+	first := ReplicateAll{MaxReplicas: r.MaxReplicas}
+	if r.MaxReplicas >= 0 && resubmissionLimit(r.MaxResubmissions) > 0 {
+		first.MaxReplicas = 1
+	}
+	return first.Replicas(ctx, g, p)
+}
+
+// Resubmit implements ReplicationPolicy.
+func (r ReplicateLast) Resubmit(planned, n int) int {
+	if n >= resubmissionLimit(r.MaxResubmissions)-1 {
+		return max(planned, cmp.Or(r.MaxReplicas, defaultMaxReplicas))
+	}
+	return planned
+}
+
+// resubmissionLimit reads a MaxResubmissions option.
+func resubmissionLimit(option int) int { return max(cmp.Or(option, defaultMaxResubmissions), 0) }
+
 func (m *model) mostReplicas(asked int) (int, error) {
 	if asked < 0 {
 		return 0, invalid("the largest number of replicas is negative")

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -64,6 +65,18 @@ func Benchmark100000(b *testing.B) {
 	}
 }
 
+func BenchmarkLowerBound(b *testing.B) {
+	for _, width := range []int{50, 1000, 100_000} {
+		b.Run(fmt.Sprintf("width=%d", width), func(b *testing.B) {
+			g := mustGraph(b, layered(100_000, width)...)
+			for b.Loop() {
+				_, err := LowerBound(g, platformOf(64))
+				require.NoError(b, err)
+			}
+		})
+	}
+}
+
 func BenchmarkImpact1000(b *testing.B) {
 	for _, name := range []string{"dax/Montage_1000.xml.gz", "dax/Epigenomics_997.xml.gz", "wfformat/seismology-chameleon-1000p-001.json.gz"} {
 		g, p := named(b, name), platformOf(16)
@@ -116,21 +129,38 @@ func count(b bool) float64 {
 	return 0
 }
 
+// heldOut marks the workflows that were not looked at while the bound and the search were designed.
+func (r reference) heldOut() bool {
+	return strings.HasPrefix(r.name, "wfformat/") && !strings.Contains(r.name, "srasearch")
+}
+
 func BenchmarkResultsGap(b *testing.B) {
-	var heft, refined, heftShare, refinedShare, worstError float64
-	for _, r := range references(b) {
-		plain, err := HEFT{}.Schedule(b.Context(), r.graph, platformOf(16), nil)
-		require.NoError(b, err)
-		best, err := Refined{}.Schedule(b.Context(), r.graph, platformOf(16), nil)
-		require.NoError(b, err)
-		bound := r.figures["lower_bound_s"]
-		heft, heftShare = heft+plain.Makespan.Seconds()-bound, heftShare+plain.Makespan.Seconds()/bound-1
-		refined, refinedShare = refined+best.Makespan.Seconds()-bound, refinedShare+best.Makespan.Seconds()/bound-1
-		worstError = max(worstError, math.Abs(plain.Makespan.Seconds()/r.figures["heft_makespan_s"]-1))
+	for _, heldOut := range []bool{false, true} {
+		b.Run(fmt.Sprint("held-out=", heldOut), func(b *testing.B) {
+			var all, open, closed, closedOfSimple, heftGap, simpleGap, refinedGap float64
+			for _, r := range realWorkflows(b) {
+				if r.heldOut() != heldOut {
+					continue
+				}
+				plain, err := HEFT{}.Schedule(b.Context(), r.graph, platformOf(16), nil)
+				require.NoError(b, err)
+				best, err := Refined{}.Schedule(b.Context(), r.graph, platformOf(16), nil)
+				require.NoError(b, err)
+				lower, err := LowerBound(r.graph, platformOf(16))
+				require.NoError(b, err)
+				heft, refined, bound, simple := plain.Makespan.Seconds(), best.Makespan.Seconds(), lower.Seconds(), r.figures["lower_bound_s"]
+				b.Logf("%s: HEFT %.3f, refined %.3f, bound %.3f", r.name, heft, refined, bound)
+				all, heftGap, refinedGap, simpleGap = all+1, heftGap+heft/bound-1, refinedGap+refined/bound-1, simpleGap+heft/simple-1
+				if heft > bound*1.0001 {
+					open++
+					closed += (heft - refined) / (heft - bound)
+					closedOfSimple += (heft - refined) / (heft - simple)
+				}
+			}
+			b.Logf("HEFT is %.1f%% above the bound (%.1f%% above path and work alone), refined %.1f%%", 100*heftGap/all, 100*simpleGap/all, 100*refinedGap/all)
+			b.Logf("%v of %v have a gap, of which refined closes %.0f%% (%.0f%% of that to path and work alone)", open, all, 100*closed/open, 100*closedOfSimple/open)
+		})
 	}
-	b.ReportMetric(100*worstError, "%HEFT-off-reference")
-	b.ReportMetric(100*(1-refined/heft), "%closed-in-seconds")
-	b.ReportMetric(100*(1-refinedShare/heftShare), "%closed-in-ratios")
 }
 
 // proportional is Resubmission Impact without our checks: counts follow the impact alone, and never grow.
@@ -147,7 +177,7 @@ func (proportional) Replicas(ctx context.Context, g *Graph, p Platform) ([]int, 
 
 func BenchmarkResultsReplication(b *testing.B) {
 	for _, scheduler := range []Scheduler{HEFT{}, Refined{}} {
-		policies := []ReplicationPolicy{ResubmitOnly{}, ReplicateAll{}, ResubmissionImpact{Scheduler: scheduler}, proportional{}}
+		policies := []ReplicationPolicy{ResubmitOnly{}, ReplicateAll{}, ReplicateLast{}, ResubmissionImpact{Scheduler: scheduler}, proportional{}}
 		for _, rate := range []float64{0.02, 0.1, 0.25} {
 			b.Run(fmt.Sprintf("%T/%v", scheduler, rate), func(b *testing.B) {
 				sims := make([][]Simulation, len(policies))
@@ -196,6 +226,7 @@ func BenchmarkResultsDeadline(b *testing.B) {
 			var plain, monitored []float64
 			for _, r := range realWorkflows(b) {
 				simulate := func(opts SimulateOptions) Simulation {
+					opts.Policy = ResubmissionImpact{Scheduler: Refined{}}
 					s, err := Simulate(b.Context(), r.graph, platformOf(16), Failures{PerRun: rate}, opts)
 					require.NoError(b, err)
 					return s

@@ -10,8 +10,8 @@ import (
 // A Scheduler decides where and when each task runs.
 type Scheduler interface {
 	// Schedule places replicas[i] copies of task i, each on a different
-	// processor, or one on every processor if there are too few. With nil
-	// replicas each task has one copy.
+	// processor, or one on every processor if there are too few, but none
+	// on a barred one. With nil replicas each task has one copy.
 	Schedule(ctx context.Context, g *Graph, p Platform, replicas []int) (Schedule, error)
 }
 
@@ -77,7 +77,7 @@ func (m *model) copies(replicas []int, task int) int {
 	if replicas == nil {
 		return 1
 	}
-	return min(replicas[task], m.usable)
+	return min(replicas[task], m.usableBy(task))
 }
 
 // firstCopies gives, by task, the slot that ends first. A task without one is nowhere and never ends.
@@ -100,7 +100,7 @@ func (m *model) arrangement(first []placement) (order, pins []int) {
 		if p.end == p.start {
 			priority[task] += 0.5 // ahead of whatever starts at the same time
 		}
-		if p.processor != nowhere && m.freeAt != nil && m.freeAt[p.processor] == never {
+		if p.processor != nowhere && m.isDown(p.processor) {
 			pins[task] = nowhere
 		}
 	}

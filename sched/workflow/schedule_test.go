@@ -55,6 +55,7 @@ func TestHEFTMatchesBruteForce(t *testing.T) {
 func TestRefinedLiesBetweenTheBoundAndHEFT(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		g, p, replicas := drawProblem(t)
+		g = drawBars(t, g, p)
 		p.Processors[0].Risk = rapid.SampledFrom([]float64{0, 0, 0.5, 1}).Draw(t, "risk")
 		heft, err := HEFT{}.Schedule(t.Context(), g, p, replicas)
 		require.NoError(t, err)
@@ -63,9 +64,7 @@ func TestRefinedLiesBetweenTheBoundAndHEFT(t *testing.T) {
 		require.NoError(t, s.Validate(g, p))
 		require.Len(t, s.Slots, len(heft.Slots))
 		require.LessOrEqual(t, s.Makespan, heft.Makespan)
-		bound, err := LowerBound(g, p)
-		require.NoError(t, err)
-		require.LessOrEqual(t, bound, s.Makespan)
+		require.LessOrEqual(t, quickBound(t, g, p), s.Makespan)
 	})
 }
 

@@ -20,7 +20,8 @@ var ErrUnreachable = errors.New("no deadline can be met with that probability")
 
 // SimulateOptions configures Simulate.
 type SimulateOptions struct {
-	// Policy is ResubmissionImpact with this Scheduler and MaxResubmissions if nil.
+	// Policy is ReplicateLast with this MaxResubmissions if nil. Under a Deadline, where
+	// time is worth waste, it is then a Monitor's default: ResubmissionImpact.
 	Policy ReplicationPolicy
 	// Scheduler is Refined if nil.
 	Scheduler Scheduler
@@ -64,7 +65,10 @@ func Simulate(ctx context.Context, g *Graph, p Platform, failures Failures, opts
 	if err != nil {
 		return Simulation{}, err
 	}
-	resubmissions := max(cmp.Or(opts.MaxResubmissions, defaultMaxResubmissions), 0)
+	resubmissions := resubmissionLimit(opts.MaxResubmissions)
+	if opts.Policy == nil && opts.Deadline == 0 {
+		opts.Policy = ReplicateLast{MaxResubmissions: opts.MaxResubmissions}
+	}
 	planning := MonitorOptions{Deadline: opts.Deadline, Policy: opts.Policy, Scheduler: opts.Scheduler}
 	monitor, err := NewMonitor(ctx, g, p, planning.withDefaults(opts.MaxResubmissions))
 	if err != nil {

@@ -42,6 +42,7 @@ func TestWithoutFailuresARunFollowsItsPlan(t *testing.T) {
 func TestEveryRunEndsWhateverFails(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		g, p, replicas := drawProblem(t)
+		g = drawBars(t, g, p)
 		seconds := func(name string, values ...time.Duration) time.Duration {
 			return rapid.SampledFrom(values).Draw(t, name) * time.Second
 		}
@@ -52,7 +53,7 @@ func TestEveryRunEndsWhateverFails(t *testing.T) {
 		}
 		s, err := Simulate(t.Context(), g, p, f, opts)
 		require.NoError(t, err)
-		bound, _ := LowerBound(g, p)
+		bound := quickBound(t, g, p)
 		for _, run := range s.Runs {
 			require.True(t, run.Succeeded)
 			require.GreaterOrEqual(t, run.Elapsed, bound)
@@ -95,6 +96,22 @@ func TestSimulationMatchesClosedForms(t *testing.T) {
 	trace := [][]Outage{{{850 * time.Second, 1000 * time.Second}, {800 * time.Second, 900 * time.Second}}}
 	s = simulate(t, one, speeds(1), Failures{Trace: trace}, patient)
 	assert.InEpsilon(t, 100+25+20, s.MeanMakespan().Seconds(), 0.02)
+}
+
+func TestReplicateLastIsTheDefault(t *testing.T) {
+	t.Parallel()
+	const runs, q = 20_000, 0.5
+	g, p, f := mustGraph(t, task("a", 100)), speeds(1, 1, 1), Failures{PerRun: q}
+	last := simulate(t, g, p, f, SimulateOptions{Policy: ReplicateLast{}, Runs: runs})
+	assert.Equal(t, last, simulate(t, g, p, f, SimulateOptions{Runs: runs}))
+	assert.InDelta(t, 1-math.Pow(q, 1+1+3+3), last.SuccessRate(), 0.0015)
+	assert.Zero(t, simulate(t, g, p, Failures{}, SimulateOptions{Runs: 1}).MeanWaste())
+	for resmax, tries := range map[int]float64{-1: 3, 1: 1 + 3} {
+		s := simulate(t, g, p, f, SimulateOptions{MaxResubmissions: resmax, Runs: runs})
+		assert.InDelta(t, 1-math.Pow(q, tries), s.SuccessRate(), 0.01)
+	}
+	_, err := ReplicateLast{MaxReplicas: -1}.Replicas(t.Context(), g, p)
+	assert.ErrorIs(t, err, ErrInvalid)
 }
 
 func TestWorkLeavesAProcessorThatIsDown(t *testing.T) {

@@ -7,10 +7,10 @@ import (
 	"time"
 )
 
-// Validate returns an error naming the first rule that s breaks. Every task
-// has a copy; its copies are on different processors, last their run time and
-// start once their inputs have arrived; no two slots of a processor overlap;
-// and the makespan is right. Rounding by a microsecond is allowed.
+// Validate returns an error naming the first rule that s breaks. Every task has
+// a copy; its copies are on different processors that are not barred, last their
+// run time and start once their inputs have arrived; no two slots of a processor
+// overlap; and the makespan is right. Rounding by a microsecond is allowed.
 func (s Schedule) Validate(g *Graph, p Platform) error {
 	m, err := newModel(g, p)
 	if err != nil {
@@ -22,6 +22,9 @@ func (s Schedule) Validate(g *Graph, p Platform) error {
 			return err
 		}
 		id := g.tasks[slot.Task].ID
+		if !m.allows(slot.Task, slot.Processor) {
+			return invalid("task %q is on processor %d, from which it is barred", id, slot.Processor)
+		}
 		if want := m.runTime(slot.Task, slot.Processor); math.Abs(float64(slot.End-slot.Start)-want) > tolerance {
 			return invalid("task %q has %v on processor %d, where it takes %v", id, slot.End-slot.Start, slot.Processor, time.Duration(want))
 		}

@@ -28,7 +28,7 @@ func Commands() []*cobra.Command {
 
 // A setup holds the flags that plan and simulate share.
 type setup struct {
-	speeds, risks        []string
+	speeds, risks, bars  []string
 	riskHorizon          time.Duration
 	bandwidth, algorithm string
 	repmax, resmax       int
@@ -42,6 +42,7 @@ func (s *setup) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&s.bandwidth, "bandwidth", "125MB", "bytes per second between processors; 0 makes transfers free")
 	flags.StringSliceVar(&s.risks, "risks", nil, "each processor's probability of failing, as `numbers`, which steers placement")
 	cli.DurationFlag(cmd, &s.riskHorizon, "risk-horizon", 0, "the period that --risks refer to (default: one run of a task)")
+	flags.StringArrayVar(&s.bars, "bar", nil, "keep tasks off processors, which count from 0: `TASK=0,2`, where TASK may be a glob; may be repeated")
 	flags.StringVar(&s.algorithm, "algorithm", "refined", "the scheduler: refined or heft")
 	flags.IntVar(&s.repmax, "repmax", 3, "the most copies of a task at once")
 	flags.IntVar(&s.resmax, "resmax", 3, "the most resubmissions of a task")
@@ -75,6 +76,10 @@ func (s *setup) load(cmd *cobra.Command, path string) (p problem, err error) {
 	}
 	for _, warning := range p.graph.Warnings() {
 		cli.Warnf(cmd, "%s: %s", path, warning)
+	}
+	p.graph, err = withBars(p.graph, s.bars)
+	if err != nil {
+		return p, err
 	}
 	if len(s.risks) == 0 {
 		cli.WarnUnused(cmd, "without --risks", "risk-horizon")
@@ -157,7 +162,7 @@ func readJob(path string) (*workflow.Graph, error) {
 	return g, nil
 }
 
-const policyNames = "resubmit-only, replicate-all or impact"
+const policyNames = "replicate-last, impact, resubmit-only or replicate-all"
 
 func (s *setup) policy(name string, scheduler workflow.Scheduler) (workflow.ReplicationPolicy, error) {
 	switch strings.ToLower(name) {
@@ -165,6 +170,8 @@ func (s *setup) policy(name string, scheduler workflow.Scheduler) (workflow.Repl
 		return workflow.ResubmitOnly{}, nil
 	case "replicate-all":
 		return workflow.ReplicateAll{MaxReplicas: s.repmax}, nil
+	case "replicate-last":
+		return workflow.ReplicateLast{MaxReplicas: s.repmax, MaxResubmissions: s.resubmissions()}, nil
 	case "impact":
 		return workflow.ResubmissionImpact{MaxReplicas: s.repmax, MaxResubmissions: s.resubmissions(), Exact: s.exactImpact, Scheduler: scheduler}, nil
 	}
