@@ -17,28 +17,44 @@ import (
 )
 
 // A Flag holds the sources that a command line names.
-type Flag struct{ Sources []string }
+type Flag struct {
+	sources []string
+	started *watcher
+}
 
 // Define adds --health to cmd.
 func (f *Flag) Define(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVar(&f.Sources, "health", nil,
+	cmd.Flags().StringArrayVar(&f.sources, "health", nil,
 		"drain machines that this `source` finds at risk: kube://NAMESPACE, or [MACHINE=]ipmi:// or https://USER@BMC (repeatable)")
 }
 
 // Start watches the sources until cmd's context ends. It returns a function
 // that says why an instance should be drained, or nil if there is no source.
+// A second call returns the same.
 func (f *Flag) Start(cmd *cobra.Command) (func(context.Context, drivers.Instance) string, error) {
-	if len(f.Sources) == 0 {
+	if len(f.sources) == 0 {
 		return nil, nil
 	}
+	if f.started != nil {
+		return f.started.reason, nil
+	}
 	w := &watcher{cmd: cmd}
-	for _, text := range f.Sources {
+	for _, text := range f.sources {
 		if err := w.add(text); err != nil {
 			return nil, fmt.Errorf("--health: %w", err)
 		}
 	}
 	w.startControllers()
+	f.started = w
 	return w.reason, nil
+}
+
+// Args returns the flag as another process takes it.
+func (f *Flag) Args() (args []string) {
+	for _, source := range f.sources {
+		args = append(args, "--health="+source)
+	}
+	return args
 }
 
 // A cluster is Kubernetes, which a build with the tag nocloud leaves out.

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenure/tenure/cmd/tenure/internal/cli"
+	"github.com/tenure/tenure/cmd/tenure/internal/drain"
 	"github.com/tenure/tenure/spot/runner"
 )
 
@@ -30,6 +31,9 @@ type session struct {
 	// controls is set for those that may become the controller.
 	controls bool
 	quiet    bool
+	health   drain.Flag
+	// onlySubmits is set for the command that leaves --health to the controller that it starts.
+	onlySubmits bool
 }
 
 func newSession(cmd *cobra.Command) *session {
@@ -55,11 +59,21 @@ func (s *session) with(cmd *cobra.Command, do func(*runner.Runner) error) error 
 		// Ignoring the signal would not do, since tasks on local:// would inherit that.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	}
+	risk, err := s.health.Start(cmd)
+	if err != nil {
+		return err
+	}
+	if !s.onlySubmits {
+		s.opts.Risk = risk
+	}
 	r, err := runner.New(cmd.Context(), s.state, s.opts)
 	if err != nil {
 		return err
 	}
 	err = errors.Join(do(r), r.Close())
+	if errors.Is(err, runner.ErrLocked) && s.opts.Risk != nil {
+		err = fmt.Errorf("%w; --health is for the command that is the controller", err)
+	}
 	if errors.Is(err, runner.ErrInvalid) || errors.Is(err, runner.ErrNoJob) {
 		return cli.BadInput(err)
 	}

@@ -39,6 +39,7 @@ func newSubmission(cmd *cobra.Command) *submission {
 // controllerFlags are those of every command that may become the controller.
 func (s *session) controllerFlags(cmd *cobra.Command) {
 	s.controls = true
+	s.health.Define(cmd)
 	cli.DurationFlag(cmd, &s.opts.Lease, "lease", 30*time.Second, "how long a PostgreSQL state waits for a silent controller")
 	cmd.Flags().BoolVarP(&s.quiet, "quiet", "q", false, "show no progress")
 }
@@ -132,6 +133,7 @@ A PostgreSQL state needs "tenure serve" somewhere.`,
 		Args:    cobra.ExactArgs(1),
 	}
 	s := newSubmission(cmd)
+	s.onlySubmits = true
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return s.withJob(cmd, args[0], func(runner.Report) bool { return true }, func(r *runner.Runner, job runner.Job) error {
 			report, err := r.Submit(cmd.Context(), job, runner.JobOptions{Detach: true})
@@ -140,6 +142,9 @@ A PostgreSQL state needs "tenure serve" somewhere.`,
 			}
 			for _, warning := range report.Warnings {
 				cmd.PrintErrln("warning:", warning)
+			}
+			if !report.Unattended || !s.isFolder() {
+				cli.WarnUnused(cmd, "unless submit starts the controller; another keeps the sources that it was started with", "health")
 			}
 			if report.Unattended {
 				if err := s.startController(cmd); err != nil {

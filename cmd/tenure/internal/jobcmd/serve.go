@@ -107,7 +107,7 @@ func (s *session) startController(cmd *cobra.Command) error {
 		return fmt.Errorf("starting a controller: %w", err)
 	}
 	defer log.Close()
-	background := exec.Command(self, "serve", "--until-idle", "--quiet", "--state", state)
+	background := exec.Command(self, append([]string{"serve", "--until-idle", "--quiet", "--state", state}, s.health.Args()...)...)
 	background.Stdout, background.Stderr, background.SysProcAttr = log, log, detached()
 	if err := background.Start(); err != nil {
 		return fmt.Errorf("starting a controller: %w", err)
