@@ -254,7 +254,7 @@ func (a *attempt) detach() {
 
 func (a *attempt) succeeded(result *Saved) {
 	t, l, j := a.task, a.lease, a.task.job
-	t.Result, t.Error, t.Lineage, t.Suspect, t.avoid = result, "", nil, "", nil
+	t.Result, t.Error, t.Lineage, t.Suspect, t.FailedOn = result, "", nil, "", ""
 	t.OnDemandCost = l.Offer.OnDemandPrice * result.Work.Hours() / float64(max(l.slots, 1))
 	j.earned.onDemandCost += t.OnDemandCost
 	t.class.duration = max(blend(t.class.duration, j.site.Wall(result.Work)), time.Millisecond)

@@ -41,7 +41,7 @@ type health struct {
 func (a *attempt) failed() {
 	t, j := a.task, a.task.job
 	t.Error, t.FailedAt = a.failure, a.Work
-	t.avoid, t.avoidSuccesses = a.lease, a.lease.successes
+	t.FailedOn, t.successesThen = a.Instance, a.lease.successes
 	if len(t.open) == 0 { // copies that race each other fail as one
 		t.Failures++
 	}
@@ -75,7 +75,7 @@ func (t *task) forgive(saved time.Duration) {
 // shuns reports whether a task should not be tried on the instance of its last
 // failure: until another task has succeeded there, and never for its last try.
 func (t *task) shuns(l *lease) bool {
-	return t.history != nil && t.avoid == l && (l.successes == t.avoidSuccesses || t.triesLeft() == 1)
+	return t.history != nil && t.FailedOn == l.Spec.ID && (l.successes <= t.successesThen || t.triesLeft() == 1)
 }
 
 func (l *lease) succeeded() {

@@ -145,6 +145,8 @@ type TaskRecord struct {
 	Forgiven int           `json:"forgiven,omitempty"`
 	FailedAt time.Duration `json:"failed_at,omitempty"`
 	Error    string        `json:"error,omitempty"`
+	// FailedOn is the launch ID of the instance of the latest failure.
+	FailedOn string `json:"failed_on,omitempty"`
 
 	// Lineage is the checkpoints that are kept, most work first.
 	Lineage []Saved `json:"lineage,omitempty"`

@@ -31,9 +31,8 @@ type history struct {
 	failedNeed *task
 
 	retryAt time.Time // wall
-	// avoid is the instance of its latest failure, which had avoidSuccesses at that time.
-	avoid          *lease
-	avoidSuccesses int
+	// successesThen is how many tasks had succeeded on the instance FailedOn when this one failed there.
+	successesThen int
 
 	copies     int // planned
 	submission submission
