@@ -29,8 +29,8 @@ func newCurve(exits []exit, survivors []float64) *Curve {
 	c := &Curve{exits: exits, survivors: survivors, survival: make([]float64, len(exits))}
 	s := 1.0
 	for i, e := range exits {
-		if e.events > 0 {
-			s *= survivors[i] / (survivors[i] + e.events)
+		if n := survivors[i] + e.events; n > 0 {
+			s *= survivors[i] / n
 		}
 		c.survival[i] = s
 	}
@@ -50,10 +50,24 @@ func (c *Curve) At(t float64) float64 {
 	return 1
 }
 
+// End returns the time of the last step, beyond which nothing was observed.
+func (c *Curve) End() float64 {
+	if len(c.exits) == 0 {
+		return 0
+	}
+	return c.exits[len(c.exits)-1].time
+}
+
 // Given returns the curve of the time that remains to whatever has outlasted
 // age: S(age+t) / S(age). Where S(age) is 0 it rests on the rows that entered later.
+//
+// From End on the sample says nothing, and the result promises nothing: it has one
+// step, with nobody at risk, and is 0 from time 0. To look further, use FitWeibull.
 func (c *Curve) Given(age float64) *Curve {
 	first := c.after(age)
+	if first == len(c.exits) {
+		return &Curve{exits: []exit{{}}, survivors: []float64{0}, survival: []float64{0}}
+	}
 	exits := make([]exit, len(c.exits)-first)
 	for i, e := range c.exits[first:] {
 		exits[i] = exit{e.time - age, e.events, e.censored}
@@ -111,51 +125,39 @@ type Step struct {
 // Steps yields the estimate at every distinct duration, in ascending order.
 func (c *Curve) Steps() iter.Seq[Step] {
 	return func(yield func(Step) bool) {
-		var logVariance, hazard, hazardVariance float64
-		for i, e := range c.exits {
-			n := c.survivors[i] + e.events
-			if e.events > 0 {
-				logVariance += c.greenwood(i)
-				hazard += e.events / n
-				hazardVariance += e.events / (n * n)
-			}
-			if !yield(Step{
-				Time: e.time, AtRisk: n, Events: e.events, Censored: e.censored,
-				Survival: c.survival[i], StdErr: c.survival[i] * math.Sqrt(logVariance),
-				Hazard: hazard, HazardStdErr: math.Sqrt(hazardVariance),
-			}) {
-				return
+		// Working a batch ahead keeps the caller from waiting for each step's divisions and roots.
+		var batch [32]Step
+		var sums stepSums
+		for first := 0; first < len(c.exits); first += len(batch) {
+			steps := batch[:min(len(batch), len(c.exits)-first)]
+			sums = c.fill(steps, first, sums)
+			for i := range steps {
+				if !yield(steps[i]) {
+					return
+				}
 			}
 		}
 	}
 }
 
-var z95 = math.Sqrt2 * math.Erfinv(0.95)
+// stepSums are what a step takes over from those before it.
+type stepSums struct{ logVariance, hazard, hazardVariance float64 }
 
-// Bounds returns the log-log confidence interval of Survival, for a confidence
-// such as 0.95. Both bounds are 1 where Survival is 1, and NaN where it is 0.
-func (s Step) Bounds(confidence float64) (lower, upper float64) {
-	if s.Survival == 1 {
-		return 1, 1
+// fill computes the steps from index first on.
+func (c *Curve) fill(steps []Step, first int, sums stepSums) stepSums {
+	exits, survivors, survival := c.exits[first:][:len(steps)], c.survivors[first:][:len(steps)], c.survival[first:][:len(steps)]
+	for i, e := range exits {
+		n := survivors[i] + e.events
+		if n > 0 {
+			hazard := e.events / n
+			sums.hazard += hazard
+			sums.hazardVariance += hazard / n
+			sums.logVariance += hazard / survivors[i]
+		}
+		step := &steps[i]
+		step.Time, step.AtRisk, step.Events, step.Censored = e.time, n, e.events, e.censored
+		step.Survival, step.StdErr = survival[i], survival[i]*math.Sqrt(sums.logVariance)
+		step.Hazard, step.HazardStdErr = sums.hazard, math.Sqrt(sums.hazardVariance)
 	}
-	z := z95
-	if confidence != 0.95 {
-		z = math.Sqrt2 * math.Erfinv(confidence)
-	}
-	logS := math.Log(s.Survival)
-	x := -z * s.StdErr / (s.Survival * logS)
-	if !(x < smallExponent && -logS*x < smallExponent) {
-		spread := math.Exp(x)
-		return math.Exp(logS * spread), math.Exp(logS / spread)
-	}
-	// The narrow bounds of a large sample are S times nearly 1, for which a short series is as exact and faster.
-	return s.Survival * (1 + smallExpm1(logS*smallExpm1(x))), s.Survival * (1 + smallExpm1(logS*smallExpm1(-x)))
-}
-
-const smallExponent = 1.0 / 128
-
-// smallExpm1 is exp(x) - 1, to 1e-18, for x within about smallExponent of 0.
-func smallExpm1(x float64) float64 {
-	square := x * x
-	return x + square*(1.0/2+x*(1.0/6)+square*(1.0/24+x*(1.0/120)+square*(1.0/720)))
+	return sums
 }

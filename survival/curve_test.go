@@ -138,3 +138,18 @@ func TestNarrowBoundsAgreeWithTheFormula(t *testing.T) {
 		require.InEpsilon(t, math.Pow(s, 1/spread), upper, 1e-13)
 	}
 }
+
+func TestGivenPromisesNothingFromTheEndOn(t *testing.T) {
+	for _, lastIsEvent := range []bool{true, false} {
+		curve, err := survival.KaplanMeier(survival.Sample{Durations: []float64{1, 4}, Events: []bool{true, lastIsEvent}})
+		require.NoError(t, err)
+		require.Equal(t, 4.0, curve.End())
+		require.Equal(t, 1.0, curve.Given(3.9).At(0))
+		for _, beyond := range []*survival.Curve{curve.Given(4), curve.Given(100), curve.Given(math.NaN()), curve.Given(4).Given(1)} {
+			median, reached := beyond.Quantile(0.5)
+			mean, _ := beyond.RestrictedMean(10)
+			require.True(t, reached)
+			require.Equal(t, []float64{0, 0, 0, 0, 0}, []float64{beyond.At(0), beyond.At(10), median, mean, beyond.End()})
+		}
+	}
+}

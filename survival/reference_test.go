@@ -35,6 +35,13 @@ func (r record) check(t *testing.T, got map[string]float64) {
 	}
 }
 
+func infAsNA(x float64) float64 {
+	if math.IsInf(x, 1) {
+		return math.NaN()
+	}
+	return x
+}
+
 func readRecords(t *testing.T, name string) []record {
 	f, err := os.Open(shareddata.Path(t, "survival/"+name+".csv"))
 	require.NoError(t, err)
@@ -110,7 +117,8 @@ func TestSummariesMatchR(t *testing.T) {
 		if !reached {
 			q = math.NaN()
 		}
-		r.check(t, map[string]float64{"first_time": q})
+		lower, upper := readCurve(t, r["case"]).QuantileBounds(r.number(t, "p"), 0.95)
+		r.check(t, map[string]float64{"first_time": q, "lower": infAsNA(lower), "upper": infAsNA(upper)})
 	}
 	for _, r := range readRecords(t, "logrank") {
 		got, err := survival.LogRank(readSample(t, r["case"]+".a"), readSample(t, r["case"]+".b"))

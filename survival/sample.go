@@ -1,8 +1,9 @@
 // Package survival estimates how long things last from lifetimes of which some
 // were cut short: Kaplan-Meier curves with weights, ties, right censoring and
-// delayed entry, Greenwood errors, Nelson-Aalen hazards and the log-rank test.
+// delayed entry, Greenwood errors, Nelson-Aalen hazards, the log-rank test, and
+// Weibull and exponential fits.
 //
-// Times are in any one unit. Results agree with R's survival package to 1e-12.
+// Times are in any one unit. Curves agree with R's survival package to 1e-12, and fits to 1e-8.
 package survival
 
 import (
@@ -46,12 +47,22 @@ func (s *Sample) weight(i int) float64 {
 	return s.Weights[i]
 }
 
+func (s *Sample) entry(i int) float64 {
+	if s.Entries == nil {
+		return 0
+	}
+	return s.Entries[i]
+}
+
 func finiteNonNegative(x float64) bool { return x >= 0 && x <= math.MaxFloat64 }
 
 func (s *Sample) validate() error {
 	n := len(s.Durations)
 	if n == 0 {
 		return fmt.Errorf("%w: no rows", ErrInvalid)
+	}
+	if uint64(n) > math.MaxUint32 {
+		return fmt.Errorf("%w: %d rows are more than 2³²", ErrInvalid, n)
 	}
 	if s.Events != nil && len(s.Events) != n || s.Weights != nil && len(s.Weights) != n || s.Entries != nil && len(s.Entries) != n {
 		return fmt.Errorf("%w: the columns differ in length", ErrInvalid)

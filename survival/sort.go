@@ -8,7 +8,7 @@ import (
 
 const (
 	// The first split writes to main memory, which is slow with more streams than this.
-	outerBits = 11
+	outerBits = 12
 	// Later ones stay in the processor's cache, and aim at one row to a part.
 	innerBits     = 16
 	insertionRows = 32
@@ -21,20 +21,20 @@ func key(t float64) uint64 { return math.Float64bits(t) &^ (1 << 63) }
 type split struct {
 	low   uint64
 	shift uint
-	// next is first each part's size, then where its next row goes, and so finally where it ends.
-	next []int
+	// next is first each part's size, and then where its next row goes.
+	next []uint32
 }
 
-func newSplit(low, high uint64, rows, maxBits int, spare []int) split {
+func newSplit(low, high uint64, rows, maxBits int, spare []uint32) split {
 	shift := uint(max(0, bits.Len64(high-low)-min(maxBits, bits.Len(uint(rows)))))
-	return split{low, shift, append(spare[:0], make([]int, (high-low)>>shift+1)...)}
+	return split{low, shift, append(spare[:0], make([]uint32, (high-low)>>shift+1)...)}
 }
 
-func (s split) part(key uint64) *int { return &s.next[(max(key, s.low)-s.low)>>(s.shift&63)] }
+func (s split) part(key uint64) *uint32 { return &s.next[(max(key, s.low)-s.low)>>(s.shift&63)] }
 
 // place turns the sizes into positions, and returns the largest size.
-func (s split) place() (largest int) {
-	total := 0
+func (s split) place() (largest uint32) {
+	var total uint32
 	for i, size := range s.next {
 		s.next[i], total, largest = total, total+size, max(largest, size)
 	}
@@ -60,10 +60,11 @@ func tallySorted(s Sample) []exit {
 		rows[*next] = exit{math.Abs(d), events, weight - events}
 		*next++
 	}
-	exits, start := rows[:0], 0
-	var spare []int
+	exits := rows[:0]
+	var start uint32
+	var sorter radixSorter
 	for _, end := range parts.next {
-		spare = radixSort(sorted[:end-start], rows[start:end], spare)
+		sorter.sort(sorted[:end-start], rows[start:end])
 		for _, row := range sorted[:end-start] {
 			if last := len(exits) - 1; last >= 0 && exits[last].time == row.time {
 				exits[last].events += row.events
@@ -80,8 +81,11 @@ func tallySorted(s Sample) []exit {
 	return exits
 }
 
-// radixSort sorts src into dst and scrambles src. It returns spare, perhaps grown, for the next call.
-func radixSort(dst, src []exit, spare []int) []int {
+// A radixSorter keeps its working memory from one part to the next.
+type radixSorter struct{ next, ranks []uint32 }
+
+// sort sorts src into dst and scrambles src.
+func (r *radixSorter) sort(dst, src []exit) {
 	low, high := uint64(math.MaxUint64), uint64(0)
 	for _, row := range src {
 		low, high = min(low, key(row.time)), max(high, key(row.time))
@@ -89,31 +93,34 @@ func radixSort(dst, src []exit, spare []int) []int {
 	if len(src) <= insertionRows || low == high {
 		copy(dst, src)
 		insertionSort(dst)
-		return spare
+		return
 	}
-	parts := newSplit(low, high, len(src), innerBits, spare)
-	for _, row := range src {
-		*parts.part(key(row.time))++
+	parts := newSplit(low, high, len(src), innerBits, r.next)
+	r.next = parts.next
+	// Noting each row's rank in its part while counting leaves the second pass no counter to wait for.
+	r.ranks = slices.Grow(r.ranks[:0], len(src))
+	ranks := r.ranks[:len(src)]
+	for i, row := range src {
+		size := parts.part(key(row.time))
+		ranks[i] = *size
+		*size++
 	}
 	largest := parts.place()
-	for _, row := range src {
-		next := parts.part(key(row.time))
-		dst[*next] = row
-		*next++
+	for i, row := range src {
+		dst[*parts.part(key(row.time))+ranks[i]] = row
 	}
 	if largest > insertionRows {
-		start := 0
-		var deeper []int
-		for _, end := range parts.next {
+		end := uint32(len(dst))
+		var deeper radixSorter
+		for _, start := range slices.Backward(parts.next) {
 			if part := dst[start:end]; len(part) > insertionRows {
-				deeper = radixSort(src[:len(part)], part, deeper)
+				deeper.sort(src[:len(part)], part)
 				copy(part, src)
 			}
-			start = end
+			end = start
 		}
 	}
 	insertionSort(dst) // no row is far from its place now
-	return parts.next
 }
 
 func insertionSort(rows []exit) {

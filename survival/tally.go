@@ -43,22 +43,43 @@ func tallyWhole(s Sample) ([]exit, bool) {
 	return exits, true
 }
 
-// survivors returns, for each exit, the weight that is at risk there and has no event there.
-// It sums from the end, so that without delayed entry nothing is subtracted.
-func survivors(s Sample, exits []exit) []float64 {
-	var entries []exit
-	if s.Entries != nil {
-		entries = tally(Sample{Durations: s.Entries, Weights: s.Weights})
+// A headcount is the weight at risk, followed backwards in time so that
+// without delayed entry nothing is subtracted.
+type headcount struct {
+	atRisk, peak float64
+	entries      []exit // those not yet passed, with their weight as events
+}
+
+func newHeadcount(s Sample) headcount {
+	if s.Entries == nil {
+		return headcount{}
 	}
+	return headcount{entries: tally(Sample{Durations: s.Entries, Weights: s.Weights})}
+}
+
+// dropEnteredFrom takes out the rows that entered at t or later.
+func (h *headcount) dropEnteredFrom(t float64) {
+	for last := len(h.entries) - 1; last >= 0 && h.entries[last].time >= t; last-- {
+		h.peak = max(h.peak, h.atRisk)
+		h.atRisk -= h.entries[last].events
+		// An emptied risk set must come to exactly 0, not to what rounding left.
+		if h.atRisk < 1e-13*h.peak {
+			h.atRisk, h.peak = 0, 0
+		}
+		h.entries = h.entries[:last]
+	}
+}
+
+// survivors returns, for each exit, the weight that is at risk there and has no event there.
+func survivors(s Sample, exits []exit) []float64 {
 	left := make([]float64, len(exits))
-	var later, peak float64
+	h := newHeadcount(s)
+	var later float64 // h.atRisk, where the compiler can keep it in a register
 	for i := len(exits) - 1; i >= 0; i-- {
-		for ; len(entries) > 0 && entries[len(entries)-1].time >= exits[i].time; entries = entries[:len(entries)-1] {
-			peak = max(peak, later)
-			// An emptied risk set must come to exactly 0, not to what rounding left.
-			if later -= entries[len(entries)-1].events; later < 1e-13*peak {
-				later, peak = 0, 0
-			}
+		if len(h.entries) > 0 {
+			h.atRisk = later
+			h.dropEnteredFrom(exits[i].time)
+			later = h.atRisk
 		}
 		left[i] = later + exits[i].censored
 		later = left[i] + exits[i].events
