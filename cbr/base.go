@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"sync"
 	"time"
 )
 
@@ -19,63 +18,40 @@ type Options[C any] struct {
 	HalfLife time.Duration
 }
 
-// A Base holds cases. It is safe for concurrent use, and a retrieval does not hold up Retain.
+// A Base holds cases. It is safe for concurrent use, and a retrieval does not hold up Retain or Remove.
 type Base[C any] struct {
 	similarity Similarity[C]
 	measure    *Measure[C] // similarity, if it is one
 	opts       Options[C]
-
-	mu      sync.RWMutex
-	shelves map[string]shelf[C]
-	count   int
-}
-
-// A shelf is the cases of one key. It only grows, so a copy of it stays valid.
-type shelf[C any] struct {
-	cases   []C
-	columns [][]float64 // by attribute; nil for those that are not numbers
+	// original is the Base whose store this one shares, if WithWeights made it.
+	original *Base[C]
+	own      store[C]
 }
 
 // New returns an empty Base.
 func New[C any](similarity Similarity[C], opts Options[C]) (*Base[C], error) {
-	if similarity == nil || opts.HalfLife < 0 || opts.HalfLife > 0 && opts.Time == nil {
+	measure, isMeasure := similarity.(*Measure[C])
+	if similarity == nil || isMeasure && (measure == nil || measure.total == 0) || opts.HalfLife < 0 || opts.HalfLife > 0 && opts.Time == nil {
 		return nil, fmt.Errorf("%w: a base needs a similarity, and a half-life needs Time", ErrInvalid)
 	}
-	measure, _ := similarity.(*Measure[C])
 	if opts.Key == nil {
 		opts.Key = func(C) string { return "" }
 	}
-	return &Base[C]{similarity: similarity, measure: measure, opts: opts, shelves: map[string]shelf[C]{}}, nil
+	return &Base[C]{similarity: similarity, measure: measure, opts: opts, own: store[C]{shelves: map[string]shelf[C]{}}}, nil
 }
 
-// Len returns the number of cases.
-func (b *Base[C]) Len() int {
-	b.mu.RLock()
-	defer b.mu.RUnlock()
-	return b.count
-}
-
-// Retain adds cases, which must not be changed afterwards.
-func (b *Base[C]) Retain(cases ...C) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, c := range cases {
-		key := b.opts.Key(c)
-		s := b.shelves[key]
-		s.cases = append(s.cases, c)
-		if b.measure != nil {
-			if s.columns == nil {
-				s.columns = make([][]float64, len(b.measure.attributes))
-			}
-			for i, a := range b.measure.attributes {
-				if a.number != nil {
-					s.columns[i] = append(s.columns[i], a.number(c))
-				}
-			}
-		}
-		b.shelves[key] = s
+// WithWeights returns a Base that shares b's cases, present and future, and compares
+// them by [Measure.WithWeights]. It copies none, so one can be made for each query.
+// b's similarity must be a Measure.
+func (b *Base[C]) WithWeights(weights map[string]float64) (*Base[C], error) {
+	if b.measure == nil {
+		return nil, fmt.Errorf("%w: only a Measure has weights", ErrInvalid)
 	}
-	b.count += len(cases)
+	measure, err := b.measure.WithWeights(weights)
+	if err != nil {
+		return nil, err
+	}
+	return &Base[C]{similarity: measure, measure: measure, opts: b.opts, original: cmp.Or(b.original, b)}, nil
 }
 
 // RetrieveOptions narrow a retrieval. The zero value returns every case that scores above 0.
@@ -84,7 +60,8 @@ type RetrieveOptions struct {
 	Limit int
 	// Threshold is the least score to return.
 	Threshold float64
-	// Now is the time at which cases' ages are taken. If it is zero, or earlier than a case, age does not count.
+	// Now is the time at which cases' ages are taken. The default is the Time of the newest
+	// case in the base. A case later than Now has no age.
 	Now time.Time
 }
 
@@ -103,11 +80,10 @@ type candidate struct {
 
 // Retrieve returns the cases most like query, best first. Of equal scores the one retained first comes first.
 func (b *Base[C]) Retrieve(query C, opts RetrieveOptions) []Match[C] {
-	key := b.opts.Key(query)
-	b.mu.RLock()
-	s := b.shelves[key]
-	s.columns = slices.Clone(s.columns)
-	b.mu.RUnlock()
+	s, newest := b.store().snapshot(b.opts.Key(query))
+	if opts.Now.IsZero() {
+		opts.Now = newest
+	}
 
 	var best []candidate
 	floor := 0.0 // a later case must beat this
@@ -152,7 +128,7 @@ func top(candidates []candidate, limit int) []candidate {
 }
 
 func (b *Base[C]) recency(c C, now time.Time) float64 {
-	if b.opts.HalfLife == 0 || now.IsZero() {
+	if b.opts.HalfLife == 0 {
 		return 1
 	}
 	return Recency(now.Sub(b.opts.Time(c)), b.opts.HalfLife)

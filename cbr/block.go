@@ -63,7 +63,8 @@ func (m *Measure[C]) score(query C, s shelf[C], b *block, need float64) {
 	rest := m.total
 	for _, column := range m.order {
 		a, least := &m.attributes[column], need
-		if rest -= a.weight; !m.product {
+		rest -= a.weight
+		if !m.product {
 			least = (need-rounding)*scale - rest
 		}
 		indexes, locals := b.indexes, b.locals

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 )
@@ -95,6 +96,24 @@ func newMeasure[C any](attributes []Attribute[C], product bool) (*Measure[C], er
 		return nil, fmt.Errorf("%w: no attribute has any weight", ErrInvalid)
 	}
 	return m, nil
+}
+
+// WithWeights returns a Measure in which the named attributes have these weights, and
+// the others keep theirs. A weight of 0 leaves an attribute out. An unknown name is an error.
+func (m *Measure[C]) WithWeights(weights map[string]float64) (*Measure[C], error) {
+	attributes := slices.Clone(m.attributes)
+	for _, name := range slices.Sorted(maps.Keys(weights)) {
+		known := false
+		for i := range attributes {
+			if attributes[i].name == name {
+				attributes[i].weight, known = weights[name], true
+			}
+		}
+		if !known {
+			return nil, fmt.Errorf("%w: there is no attribute %q", ErrInvalid, name)
+		}
+	}
+	return newMeasure(attributes, m.product)
 }
 
 // Compare returns the similarity of two cases.
