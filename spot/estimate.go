@@ -47,6 +47,7 @@ func (m *Model) weigher(s state, now timeline.Instant) weigher {
 func (m *Model) Forecast(q Query) Forecast {
 	mm := m.lock(q.Market)
 	defer mm.mu.Unlock()
+	q.Now = mm.now(q)
 	now, prior := timeline.At(q.Now), m.priorRate(mm)
 	launched := now
 	if !q.Launched.IsZero() {
@@ -82,6 +83,7 @@ func (m *Model) Forecast(q Query) Forecast {
 func (m *Model) Week(q Query) (safe [7][24]time.Duration) {
 	mm := m.lock(q.Market)
 	defer mm.mu.Unlock()
+	q.Now = mm.now(q)
 	now, prior := timeline.At(q.Now), m.priorRate(mm)
 	base, _ := mm.casesFor(q, now, now)
 	for hour := range uint8(hoursPerWeek) {

@@ -26,7 +26,8 @@ type Estimator interface {
 // A Query asks about an instance that is launched at Now, or is running then.
 type Query struct {
 	Market Market
-	Now    time.Time
+	// If Now is zero, a Model takes the end of what it knows of the market, or Launched if that is later.
+	Now time.Time
 	// Bid is the zero Bid unless the market is an auction.
 	Bid Bid
 	// OnDemandPrice is needed only by the bid "on-demand".
@@ -36,6 +37,7 @@ type Query struct {
 }
 
 // A Forecast is what to expect of an instance from the time of the query on.
+// It comes back from package json as it went in.
 type Forecast struct {
 	// Curve is the probability of living for so many more minutes. Past its last
 	// step, or if it is nil, lifetimes are exponential with mean MeanLifetime.

@@ -21,10 +21,18 @@ type ModelOptions struct {
 	Similarity cbr.Similarity[Case]
 }
 
+func (o ModelOptions) withDefaults() ModelOptions {
+	o.Confidence = cmp.Or(o.Confidence, 0.98)
+	o.PriorLifetime = cmp.Or(o.PriorLifetime, 12*time.Hour)
+	return o
+}
+
 // A Model is the default Estimator. Its cases are the lifetimes that it is
 // given, and hypothetical launches every 13 minutes of a market's price and
 // availability history. A forecast weighs them by recency and by their likeness
 // to the present, and its safe time is calibrated on the market's recent past.
+//
+// The zero Model knows nothing yet and has the default options.
 type Model struct {
 	opts    ModelOptions
 	mu      sync.Mutex
@@ -44,10 +52,22 @@ type marketModel struct {
 
 func (mm *marketModel) end() timeline.Instant { return timeline.At(mm.history.End) }
 
+// now returns the query's Now or, if that is zero, the latest time that the market's records or the query speak of.
+func (mm *marketModel) now(q Query) time.Time {
+	if !q.Now.IsZero() {
+		return q.Now
+	}
+	// With no record every time gives the same forecast, but it must be one that an Instant can hold.
+	times := []time.Time{time.Unix(0, 0), mm.history.End, q.Launched}
+	for _, l := range mm.history.Lifetimes {
+		times = append(times, l.Start.Add(l.Duration))
+	}
+	return slices.MaxFunc(times, time.Time.Compare)
+}
+
 // NewModel returns a Model that knows nothing yet.
 func NewModel(opts ModelOptions) (*Model, error) {
-	opts.Confidence = cmp.Or(opts.Confidence, 0.98)
-	opts.PriorLifetime = cmp.Or(opts.PriorLifetime, 12*time.Hour)
+	opts = opts.withDefaults()
 	if !(opts.Confidence > 0 && opts.Confidence < 1) {
 		return nil, fmt.Errorf("%w: confidence %v is not between 0 and 1", ErrInvalid, opts.Confidence)
 	}
@@ -60,6 +80,9 @@ func NewModel(opts ModelOptions) (*Model, error) {
 // lock returns a market's model, locked.
 func (m *Model) lock(market Market) *marketModel {
 	m.mu.Lock()
+	if m.markets == nil {
+		m.opts, m.markets = m.opts.withDefaults(), map[Market]*marketModel{}
+	}
 	mm := m.markets[market]
 	if mm == nil {
 		mm = &marketModel{history: History{Market: market}}
