@@ -7,17 +7,13 @@ var z95 = math.Sqrt2 * math.Erfinv(0.95)
 // Bounds returns the log-log confidence interval of Survival, for a confidence
 // such as 0.95. Both bounds are 1 where Survival is 1, and NaN where it is 0.
 func (s Step) Bounds(confidence float64) (lower, upper float64) {
-	return logLogBounds(s.Survival, s.StdErr, confidence)
-}
-
-func logLogBounds(survival, stdErr, confidence float64) (lower, upper float64) {
-	z := z95
+	survival, z := s.Survival, z95
 	if confidence != 0.95 {
 		z = math.Sqrt2 * math.Erfinv(confidence)
 	}
 	// The bounds are S^exp(±x). The narrow ones of a large sample are S times nearly 1, for which
 	// short series are as exact and much faster. margin is -x log S, in which the log cancels.
-	margin := z * stdErr / survival
+	margin := z * s.StdErr / survival
 	if margin < smallExponent && survival > minNormal && survival < 1 {
 		if x := -margin / roughLog(survival); x < smallExponent {
 			square := x * x

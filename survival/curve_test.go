@@ -111,7 +111,8 @@ func TestLargeSamplesAgreeWithAPlainSort(t *testing.T) {
 		clear(s.Weights[:1000])
 		events := map[float64]float64{}
 		for i, d := range s.Durations {
-			if events[d] += 0; s.Events[i] {
+			events[d] += 0
+			if s.Events[i] {
 				events[d] += s.Weights[i]
 			}
 		}
@@ -129,8 +130,8 @@ func TestLargeSamplesAgreeWithAPlainSort(t *testing.T) {
 
 func TestNarrowBoundsAgreeWithTheFormula(t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 3))
-	for range 5000 {
-		s := math.Pow(rng.Float64(), 3)
+	for i := range 9000 {
+		s := math.Pow(rng.Float64(), []float64{3, 1e-4, 30}[i%3])
 		step := survival.Step{Survival: s, StdErr: s * (1 - s) * math.Exp(-12*rng.Float64())}
 		spread := math.Exp(-1.959963984540054 * step.StdErr / (s * math.Log(s)))
 		lower, upper := step.Bounds(0.95)

@@ -15,7 +15,7 @@ import (
 // ErrInvalid is wrapped by every error about the data given.
 var ErrInvalid = errors.New("invalid survival data")
 
-// A Sample is a set of lifetimes, one per index. A row is at risk at time t if
+// A Sample is a set of fewer than 2³² lifetimes, one per index. A row is at risk at time t if
 // entry < t <= duration, so one censored at an event's time is at risk for it.
 type Sample struct {
 	// Durations are the times of exit, measured from 0 even with delayed entry.
@@ -62,7 +62,7 @@ func (s *Sample) validate() error {
 		return fmt.Errorf("%w: no rows", ErrInvalid)
 	}
 	if uint64(n) > math.MaxUint32 {
-		return fmt.Errorf("%w: %d rows are more than 2³²", ErrInvalid, n)
+		return fmt.Errorf("%w: %d rows are 2³² or more", ErrInvalid, n)
 	}
 	if s.Events != nil && len(s.Events) != n || s.Weights != nil && len(s.Weights) != n || s.Entries != nil && len(s.Entries) != n {
 		return fmt.Errorf("%w: the columns differ in length", ErrInvalid)
