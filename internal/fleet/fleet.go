@@ -205,8 +205,7 @@ func (f *Fleet) Act() []Call {
 				calls = append(calls, instruct{in.instructing.Begin(&f.tickets), in.Spec.ID, in.Spec.Boot.Prefix, f.nextOrders(in)})
 			}
 		case in.State == Terminating:
-			// Orders in flight would outlive the clean-up, and a look-up may yet find an earlier end.
-			if in.terminating.Due(f.now.Wall) && !in.instructing.Busy() && !in.awaitsLookup() {
+			if in.terminating.Due(f.now.Wall) && !in.instructing.Busy() { // orders in flight would outlive the clean-up
 				calls = append(calls, f.terminate(in))
 			}
 		}

@@ -24,7 +24,9 @@ type readHeartbeats struct {
 type heartbeats struct {
 	readHeartbeats
 	statuses []wire.Status
-	errs     []error
+	// written are on the providers' clock.
+	written []time.Time
+	errs    []error
 }
 
 func (f *Fleet) readHeartbeats() []Call {
@@ -48,13 +50,14 @@ func (f *Fleet) readHeartbeats() []Call {
 func (c readHeartbeats) perform(ctx context.Context, s *Site) Reply {
 	ctx, cancel := context.WithTimeout(ctx, max(s.Silence, time.Second))
 	defer cancel()
-	r := heartbeats{c, make([]wire.Status, len(c.ids)), make([]error, len(c.ids))}
+	r := heartbeats{c, make([]wire.Status, len(c.ids)), make([]time.Time, len(c.ids)), make([]error, len(c.ids))}
 	readers := min(max(s.Readers, 1), len(c.ids))
 	var reads errgroup.Group
 	for first := range readers {
 		reads.Go(func() error {
 			for i := first; i < len(c.ids); i += readers {
-				r.statuses[i], _, r.errs[i] = s.Mailbox.ReadStatus(ctx, c.prefixes[i])
+				r.statuses[i], r.written[i], r.errs[i] = s.Mailbox.ReadStatus(ctx, c.prefixes[i])
+				r.written[i] = s.marketTime(r.written[i])
 			}
 			return nil
 		})
@@ -79,11 +82,11 @@ func (r heartbeats) apply(f *Fleet) {
 		// Silence says nothing of the instance while the bucket fails, or nobody listens.
 		unheeded := f.now.Wall.Sub(in.readAt) > max(f.opts.Silence/2, 3*f.opts.Poll)
 		if unheeded || r.errs[i] != nil && !errors.Is(r.errs[i], link.ErrDamaged) {
-			in.heardAt = f.now.Wall
+			in.heardAt = in.heardAt.Add(f.now.Wall.Sub(in.readAt))
 		}
 		in.readAt = f.now.Wall
 		if status := r.statuses[i]; r.errs[i] == nil && status.Beat != 0 && status.Beat != in.Status.Beat {
-			f.heard(in, status)
+			f.heard(in, status, r.written[i])
 		}
 		in.inDoubt = in.inDoubt || in.Status.Exited || f.silent(in)
 		f.checkOrders(in)
@@ -98,10 +101,11 @@ func (f *Fleet) BucketErr() error {
 	return f.reading.Err
 }
 
-func (f *Fleet) heard(in *Instance, status wire.Status) {
+func (f *Fleet) heard(in *Instance, status wire.Status, written time.Time) {
 	// The first heartbeat read after an adoption may be an old one.
-	if in.Status.Beat > 0 && !status.Exited {
-		in.verified, in.AliveAt = true, f.now.Market
+	in.verified = in.verified || in.Status.Beat > 0 && !status.Exited
+	if written.After(in.AliveAt) {
+		in.AliveAt = written
 	}
 	in.Status, in.heardAt = status, f.now.Wall
 	if in.State == Booting {
@@ -123,5 +127,5 @@ func (f *Fleet) silent(in *Instance) bool {
 	if in.State == Booting {
 		limit = max(limit, bootTimeout)
 	}
-	return in.readAt.Sub(in.heardAt) > limit && in.instructing.Failures == 0
+	return in.readAt.Sub(in.heardAt) > limit && in.instructing.Failures == 0 && !in.readAt.Before(in.excusedUntil)
 }

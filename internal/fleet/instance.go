@@ -70,6 +70,8 @@ type Instance struct {
 	unsaved     bool
 	// These are wall times: of the last new heartbeat, the last read, and the last orders written.
 	heardAt, readAt, instructedAt time.Time
+	// excusedUntil is the wall time that a silent agent has to report after an outage of the bucket.
+	excusedUntil time.Time
 
 	launching, instructing, lookingUp, terminating retry.Op
 }

@@ -15,8 +15,9 @@ import (
 
 const (
 	maxPendingLaunches = 16
-	// maxLaunchRepeats bounds the attempts to learn a launch's outcome. What it started is then a stray.
-	maxLaunchRepeats = 20
+	// These bound the attempts to learn a launch's outcome: while that stays
+	// unknown, and while the repeats fail outright. What it started is then a stray.
+	maxLaunchRepeats, maxRefusedRepeats = 20, 4
 )
 
 var errRanUnlisted = errors.New("the instance has run but is not listed")
@@ -111,8 +112,8 @@ func (r launchReply) apply(f *Fleet) {
 		f.enter(in, Gone)
 	case errors.Is(r.err, drivers.ErrNotFound) && in.State == Unconfirmed:
 		f.lose(in, drivers.EndUnknown, f.now.Market, "an earlier call launched it, and it is long gone")
-	case in.launching.Failures < maxLaunchRepeats && !errors.Is(r.err, drivers.ErrInvalid) &&
-		(in.State == Unconfirmed || errors.Is(r.err, drivers.ErrOutcomeUnknown)):
+	case errors.Is(r.err, drivers.ErrOutcomeUnknown) && in.launching.Failures < maxLaunchRepeats,
+		in.State == Unconfirmed && !errors.Is(r.err, drivers.ErrInvalid) && in.launching.Failures < maxRefusedRepeats:
 		f.enter(in, Unconfirmed)
 		f.tell(again)
 	default:

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/drivers"
+	"github.com/tenure/tenure/internal/link"
 	"github.com/tenure/tenure/internal/retry"
 )
 
@@ -27,13 +28,9 @@ type lookupReply struct {
 	found drivers.Instance
 	err   error
 	// lastBeat is when the agent last wrote, if the instance seems to have ended.
+	// beatErr is set if that is all there is to date the end by, and could not be read.
 	lastBeat time.Time
-}
-
-// awaitsLookup reports whether an instance may have ended while nobody watched.
-// That is looked into once before it is terminated, so that it is not charged until now.
-func (in *Instance) awaitsLookup() bool {
-	return in.inDoubt && !in.verified && in.CloudID != "" && in.EndedAt.IsZero() && in.lookingUp.Failures < 3
+	beatErr  error
 }
 
 func (f *Fleet) lookUp() (calls []Call) {
@@ -44,8 +41,7 @@ func (f *Fleet) lookUp() (calls []Call) {
 		}
 	}
 	for _, in := range f.instances {
-		wanted := in.State.Live() && in.inDoubt || in.State == Terminating && in.awaitsLookup()
-		if wanted && free > 0 && in.lookingUp.Due(f.now.Wall) {
+		if in.State.Live() && in.inDoubt && free > 0 && in.lookingUp.Due(f.now.Wall) {
 			free--
 			calls = append(calls, lookup{in.lookingUp.Begin(&f.tickets), in.Spec.ID, in.Spec.Market.Provider, in.CloudID, in.Spec.Boot.Prefix})
 		}
@@ -53,12 +49,16 @@ func (f *Fleet) lookUp() (calls []Call) {
 	return calls
 }
 
-func (c lookup) perform(ctx context.Context, s *Site) Reply {
+func (c lookup) perform(ctx context.Context, s *Site) Reply { return c.ask(ctx, s) }
+
+func (c lookup) ask(ctx context.Context, s *Site) lookupReply {
 	r := lookupReply{lookup: c}
 	r.found, r.err = s.Provider(c.provider).Get(ctx, c.cloudID)
 	if errors.Is(r.err, drivers.ErrNotFound) || r.err == nil && r.found.State == drivers.StateEnded {
-		if _, writtenAt, err := s.Mailbox.ReadStatus(ctx, c.prefix); err == nil {
-			r.lastBeat = s.marketTime(writtenAt)
+		_, writtenAt, err := s.Mailbox.ReadStatus(ctx, c.prefix)
+		r.lastBeat = s.marketTime(writtenAt)
+		if r.found.EndedAt.IsZero() && !errors.Is(err, link.ErrDamaged) {
+			r.beatErr = err
 		}
 	}
 	return r
@@ -70,25 +70,28 @@ func (r lookupReply) apply(f *Fleet) {
 	if notFound {
 		failure = nil
 	}
-	if in == nil || !f.end(&in.lookingUp, r.ticket, failure, in, "asking after an instance") {
+	if in == nil {
+		return
+	}
+	undatable := r.beatErr != nil && !in.verified && in.Status.Beat == 0
+	if undatable {
+		failure = r.beatErr
+	}
+	if !f.end(&in.lookingUp, r.ticket, failure, in, "asking after an instance") || undatable {
 		return
 	}
 	in.lookingUp.Delay(f.now.Wall.Add(f.opts.ListingPause()))
-	if !in.EndedAt.IsZero() {
+	if !in.State.Live() {
 		return
 	}
 	if !r.lastBeat.IsZero() && in.State == Booting {
 		f.enter(in, Running) // it booted and ended between two readings
 	}
 	switch {
-	case notFound && (f.vanished(in) || in.State == Terminating && f.oldEnoughToBeKnown(in)):
+	case notFound && f.vanished(in):
 		f.lose(in, drivers.EndUnknown, f.likelyEnd(in, r.lastBeat), "the provider no longer knows instance "+in.CloudID)
 	case r.err == nil && r.found.State == drivers.StateEnded:
 		f.ended(in, r.found, r.lastBeat)
-	case r.err == nil && in.State == Terminating:
-		f.seenAlive(in, r.found)
-	case in.State == Terminating:
-		in.inDoubt = !notFound
 	case in.Status.Exited:
 		f.lose(in, drivers.EndTerminated, time.Time{}, "the agent of instance "+in.CloudID+" has left")
 	case f.silent(in):
@@ -131,12 +134,9 @@ func (f *Fleet) lose(in *Instance, reason drivers.EndReason, at time.Time, why s
 	if !in.NoticeAt.IsZero() && !in.Spec.OnDemand {
 		reason = drivers.EndRevoked
 	}
-	in.End, in.Why = cmp.Or(in.End, reason, drivers.EndUnknown), cmp.Or(in.Why, why)
+	in.End, in.Why = cmp.Or(reason, drivers.EndUnknown), why
 	if !at.IsZero() {
 		f.closeAccount(in, in.End, at)
-	}
-	if in.State == Lost || in.State == Terminating {
-		return
 	}
 	neverBooted := in.State == Booting && in.End != drivers.EndRevoked && !in.adopted
 	f.enter(in, Lost)

@@ -48,8 +48,8 @@ func (r instructReply) apply(f *Fleet) {
 	}
 	in.instructedAt = f.now.Wall
 	in.staleOrders = in.staleOrders || r.err != nil
-	if outage || r.err != nil {
-		in.heardAt = f.now.Wall // a bucket that takes no orders takes no heartbeats either
+	if outage { // a bucket that took no orders took no heartbeats either
+		in.excusedUntil = f.now.Wall.Add(f.opts.Silence / 5)
 	}
 }
 

@@ -92,11 +92,11 @@ func (s *Site) Perform(ctx context.Context, call Call) Reply {
 	return call.perform(ctx, s)
 }
 
-// marketTime converts a past wall time to the providers' clock. Zero stays zero.
+// marketTime converts a past wall time to the providers' clock. Zero stays zero, and the future becomes now.
 func (s *Site) marketTime(wall time.Time) time.Time {
 	if wall.IsZero() {
 		return wall
 	}
 	now := s.Now()
-	return now.Market.Add(-s.Market(now.Wall.Sub(wall)))
+	return now.Market.Add(-s.Market(max(now.Wall.Sub(wall), 0)))
 }

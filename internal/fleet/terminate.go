@@ -7,69 +7,102 @@ import (
 	"fmt"
 
 	"github.com/tenure/tenure/drivers"
-	"github.com/tenure/tenure/internal/retry"
 )
 
+// maxFailedChecks bounds how long a termination waits for a look-up.
+const maxFailedChecks = 2
+
 type terminate struct {
-	ticket                        retry.Ticket
-	id, provider, cloudID, prefix string
+	lookup
+	// check asks first whether the instance has ended while nobody watched, so that it is not charged until now.
+	// With insist, a failure to find out fails the call.
+	check, insist bool
 	// mayLag is set if the cloud may not know the instance yet, and still go on to run it.
 	mayLag bool
 	// await makes the call fail until the provider shows the end.
-	await bool
-	keep  bool
+	await       bool
+	keepObjects bool
 }
 
 type terminateReply struct {
 	terminate
-	found drivers.Instance
-	err   error
+	before lookupReply
+	after  drivers.Instance
+	// unknown is set if the provider no longer knew the instance.
+	unknown bool
+	err     error
 }
 
 func (f *Fleet) terminate(in *Instance) Call {
+	open := in.EndedAt.IsZero()
+	unwatched := !in.verified || in.terminating.Failures > 0 || f.opts.Wall(f.now.Market.Sub(in.AliveAt)) > 2*f.opts.ListingPause()
 	return terminate{
-		ticket: in.terminating.Begin(&f.tickets), id: in.Spec.ID, provider: in.Spec.Market.Provider, cloudID: in.CloudID, prefix: in.Spec.Boot.Prefix,
-		mayLag: in.EndedAt.IsZero() && !f.oldEnoughToBeKnown(in),
+		lookup: lookup{in.terminating.Begin(&f.tickets), in.Spec.ID, in.Spec.Market.Provider, in.CloudID, in.Spec.Boot.Prefix},
+		check:  open && unwatched, insist: in.terminating.Failures < maxFailedChecks,
+		mayLag: open && !f.oldEnoughToBeKnown(in),
 		// A simulator's clock runs on during the call, so only it can say when the instance ended.
-		await: in.EndedAt.IsZero() && (f.opts.AwaitEnd || f.opts.Simulated),
-		keep:  f.opts.KeepObjects,
+		await:       open && (f.opts.AwaitEnd || f.opts.Simulated),
+		keepObjects: f.opts.KeepObjects,
 	}
 }
 
 func (c terminate) perform(ctx context.Context, s *Site) Reply {
 	r := terminateReply{terminate: c}
 	if c.cloudID != "" {
-		r.found, r.err = c.end(ctx, s.Provider(c.provider))
+		r.end(ctx, s)
 	}
-	if r.err == nil && !c.keep {
+	if r.err == nil && !c.keepObjects {
 		_ = s.Mailbox.Clear(ctx, c.prefix) // at worst two small objects stay until gc
 	}
 	return r
 }
 
-func (c terminate) end(ctx context.Context, provider drivers.Provider) (found drivers.Instance, err error) {
-	err = provider.Terminate(ctx, c.cloudID)
-	if err == nil && c.await {
-		found, err = provider.Get(ctx, c.cloudID)
-		if err == nil && found.State != drivers.StateEnded {
-			return found, fmt.Errorf("instance %s has not ended", c.cloudID)
+func (r *terminateReply) end(ctx context.Context, s *Site) {
+	if r.check {
+		r.before = r.ask(ctx, s)
+		err := cmp.Or(r.before.beatErr, r.before.err)
+		if err != nil && !errors.Is(err, drivers.ErrNotFound) && r.insist {
+			r.before, r.err = lookupReply{}, err
+			return
 		}
-	} else if c.mayLag {
-		return found, err
 	}
-	if errors.Is(err, drivers.ErrNotFound) {
-		return drivers.Instance{}, nil
+	provider := s.Provider(r.provider)
+	r.err = provider.Terminate(ctx, r.cloudID)
+	if errors.Is(r.err, drivers.ErrNotFound) && !r.mayLag {
+		r.unknown, r.err = true, nil
+		return
 	}
-	return found, err
+	if r.err != nil || !r.await {
+		return
+	}
+	r.after, r.err = provider.Get(ctx, r.cloudID)
+	if errors.Is(r.err, drivers.ErrNotFound) {
+		r.err = nil
+	} else if r.err == nil && r.after.State != drivers.StateEnded {
+		r.err = fmt.Errorf("instance %s has not ended", r.cloudID)
+	}
 }
 
 func (r terminateReply) apply(f *Fleet) {
 	in := f.byID[r.id]
-	if in == nil || !f.end(&in.terminating, r.ticket, r.err, in, "terminating an instance") || r.err != nil {
+	if in == nil || !f.end(&in.terminating, r.ticket, r.err, in, "terminating an instance") {
 		return
 	}
-	if in.EndedAt.IsZero() {
-		f.closeAccount(in, cmp.Or(r.found.End, drivers.EndTerminated), cmp.Or(r.found.EndedAt, f.now.Market))
+	before := r.before.found
+	switch {
+	case !in.EndedAt.IsZero():
+	case before.State == drivers.StateEnded:
+		f.closeAccount(in, before.End, cmp.Or(before.EndedAt, f.likelyEnd(in, r.before.lastBeat)))
+	case r.unknown && before.ID == "":
+		f.closeAccount(in, drivers.EndUnknown, f.likelyEnd(in, r.before.lastBeat))
+	case r.err == nil:
+		f.closeAccount(in, cmp.Or(r.after.End, drivers.EndTerminated), cmp.Or(r.after.EndedAt, f.now.Market))
+	case before.ID != "":
+		in.listed = true
+		f.seenAlive(in, before)
+	}
+	if r.err != nil {
+		return
 	}
 	if in.CloudID != "" {
 		f.strays.ended[in.CloudID] = f.now.Wall

@@ -51,6 +51,7 @@ type Core struct {
 	jobs    []*job // in the order of their arrival
 	jobByID map[string]*job
 	leases  map[string]*lease // by launch ID, while the instance is not gone
+	blocked map[string]bool   // the jobs that this controller has been unable to run
 	limits  Limits
 	totals  TotalsRecord
 
@@ -64,7 +65,7 @@ type Core struct {
 // New returns a Core without jobs.
 func New(config Config) *Core {
 	c := &Core{
-		config: config, jobByID: map[string]*job{}, leases: map[string]*lease{}, totals: TotalsRecord{config.Memory.Spent},
+		config: config, jobByID: map[string]*job{}, leases: map[string]*lease{}, blocked: map[string]bool{}, totals: TotalsRecord{config.Memory.Spent},
 		estimates: newEstimates(config.Memory.PastRuns), sharings: newSharings(config.Memory.Sharings),
 	}
 	for _, known := range OldestFirst(config.Memory.Lifetimes) {

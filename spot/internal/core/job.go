@@ -174,6 +174,7 @@ func (b Blocked) apply(c *Core) {
 	if c.jobByID[b.Request.ID] != nil {
 		return
 	}
+	c.blocked[b.Request.ID] = true
 	job := cmp.Or(b.Job, &JobRecord{ID: b.Request.ID, State: JobRunning, UpdatedAt: b.Request.SubmittedAt, Summary: Summary{Tasks: b.Request.Tasks}})
 	if b.Ends() {
 		if cancels(b.Request, job) {

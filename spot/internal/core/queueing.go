@@ -18,7 +18,7 @@ const (
 // tendQueues fills the queues of a job's instances, and takes back what would wait too long.
 func (s *scheduler) tendQueues(j *job) {
 	// Copies, deadlines and trials of a degree all need to know when an attempt starts.
-	queues := j.spec.Replication == nil && j.spec.Deadline == 0 && j.spec.Share != ShareAuto
+	queues := j.spec.Replication == nil && j.spec.Deadline == 0 && j.spec.Share != ShareAuto && !s.overLimit(j)
 	// A launch serves a task better than a queue does.
 	queues = queues && (!j.wantsInstance() || j.stalled.For != "" || !j.site.fleet.CanLaunch(j.spec.OnDemand))
 	for _, l := range j.leases {

@@ -24,6 +24,12 @@ type scheduler struct {
 
 func (c *Core) schedule() {
 	s := &scheduler{Core: c}
+	// A job that is yet to be loaded has its instances all the same. Those of a blocked one may be long gone.
+	for _, job := range c.config.Reserved {
+		if !c.blocked[job] {
+			s.held++
+		}
+	}
 	for _, j := range c.jobs {
 		s.count(j)
 	}
@@ -101,12 +107,17 @@ func (s *scheduler) useOwn(j *job) {
 			s.move(l)
 		}
 	}
+	for _, l := range j.leases {
+		if s.overLimit(j) && len(l.attempts) == 0 && l.replaces == nil && l.State.Live() {
+			s.giveUp(l)
+		}
+	}
 	if j.spec.Deadline > 0 {
 		s.keepDeadlines(j)
 		return
 	}
 	for _, l := range j.leases {
-		if j.tally.ready == 0 {
+		if j.tally.ready == 0 || s.overLimit(j) {
 			return
 		}
 		if !l.hasRoom() {
@@ -120,11 +131,20 @@ func (s *scheduler) useOwn(j *job) {
 		case fits:
 			s.handOver(l, rival)
 		default:
-			j.site.fleet.Release(l.Instance) // which makes room for an instance of another kind
-			j.kept--
-			s.ending++
+			s.giveUp(l) // which makes room for an instance of another kind
 		}
 	}
+}
+
+func (s *scheduler) giveUp(l *lease) {
+	l.job.site.fleet.Release(l.Instance)
+	l.job.kept--
+	s.ending++
+}
+
+// overLimit reports whether a job must shed an instance, as after a move or when a limit has been lowered.
+func (s *scheduler) overLimit(j *job) bool {
+	return j.kept > j.spec.Parallel || s.limits.Parallel > 0 && s.held-s.ending > s.limits.Parallel
 }
 
 // claimant returns a starved job to which an instance should go, and whether that can use the very instance.
