@@ -28,6 +28,8 @@ func (r *reader) applyPolicies(topology *yaml.Node) {
 	for name, policy := range r.entries(yamlfile.Get(topology, "policies"), "policies") {
 		line := r.lineage(policyTypes, "", r.get(policy, "type"))
 		switch {
+		case line.includes("Protocol") && !isManagementProtocol(line, r.properties(line, policy)):
+			r.warn(name, "policy %q has no effect: it has no states, so it is not a management protocol", name.Value)
 		case line.includes("Protocol"):
 			r.assignProtocol(name, r.properties(line, policy), r.targets(r.get(policy, "targets"), groups))
 		case line.includes("Location") || line.includes("Placement"):
@@ -35,6 +37,12 @@ func (r *reader) applyPolicies(topology *yaml.Node) {
 			r.locate(r.targets(r.get(policy, "targets"), groups), location)
 		}
 	}
+}
+
+// isManagementProtocol tells TosKer's policy from others whose type happens to be called Protocol.
+func isManagementProtocol(line lineage, properties map[string]*yaml.Node) bool {
+	isTosKers := func(def *typeDef) bool { return strings.HasPrefix(strings.ToLower(def.name), "tosker") }
+	return slices.ContainsFunc(line, isTosKers) || cmp.Or(properties["states"], properties["transitions"], properties["initial_state"]) != nil
 }
 
 func (r *reader) targets(names *yaml.Node, groups map[string][]*nodeTemplate) []*nodeTemplate {

@@ -2,12 +2,15 @@ package tosca
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"path"
 	"regexp"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -20,6 +23,7 @@ const (
 	// maxWork bounds the values that inheritance, copies and functions may produce or pass over.
 	maxWork     = 20_000_000
 	maxWarnings = 1000
+	tarMagicAt  = 257
 )
 
 var knownVersion = regexp.MustCompile(`^tosca_(simple_yaml_1_[0-3]|simple_profile_for_nfv_1_0|2_0)(_|$)`)
@@ -32,6 +36,8 @@ type opener func(name string) (io.ReadCloser, error)
 type reader struct {
 	open opener // nil where there are no files
 	main string
+	// optionalByDefault is true from TOSCA 2.0, where a requirement without a range need not be met.
+	optionalByDefault bool
 	// origin gives the file of each value that came from an import.
 	origin    map[*yaml.Node]string
 	imported  map[importKey]bool
@@ -85,6 +91,7 @@ func readTemplate(source io.Reader, name string, open opener, opts Options) (*Te
 	root := document.Root
 	topology := cmp.Or(yamlfile.Get(root, "topology_template"), yamlfile.Get(root, "service_template"))
 	version := yamlfile.Get(root, "tosca_definitions_version")
+	r.optionalByDefault = strings.HasPrefix(yamlfile.Text(version), "tosca_2")
 	switch {
 	case version == nil && topology == nil:
 		return nil, fmt.Errorf("%w: it has no tosca_definitions_version", ErrNotTemplate)
@@ -130,6 +137,9 @@ func (r *reader) parse(source io.Reader) (*yamlfile.Document, error) {
 	data, err := input.ReadAll(source, yamlfile.MaxBytes)
 	if err != nil {
 		return nil, err
+	}
+	if len(data) > tarMagicAt && bytes.HasPrefix(data[tarMagicAt:], []byte("ustar")) {
+		return nil, errors.New("this is a tar archive, and a CSAR is read only as zip; unpack it, or pack it with zip")
 	}
 	// The minimum bounds the number of files.
 	if r.bytesLeft -= max(int64(len(data)), 1024); r.bytesLeft < 0 {

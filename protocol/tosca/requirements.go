@@ -17,11 +17,13 @@ var assignmentKeywords = []string{"node", "capability", "relationship", "type", 
 func (r *reader) bindRequirements() {
 	for _, n := range r.nodes {
 		var host *nodeTemplate
+		assigned := map[string]bool{}
 		for _, item := range items(r.get(n.body, "requirements")) {
 			for name, assignment := range r.entries(item, "a requirement") {
 				if name != item.Content[0] && slices.Contains(assignmentKeywords, name.Value) {
 					continue
 				}
+				assigned[name.Value] = true
 				details := assignment
 				if !yamlfile.IsMapping(assignment) && len(item.Content) > 2 {
 					details = item
@@ -46,7 +48,38 @@ func (r *reader) bindRequirements() {
 				n.managed.Requirements = append(n.managed.Requirements, requirement)
 			}
 		}
+		r.warnUnassigned(n, assigned)
 	}
+}
+
+// warnUnassigned warns of what a node's types demand and the node leaves to the orchestrator. It adds to settled.
+func (r *reader) warnUnassigned(n *nodeTemplate, settled map[string]bool) {
+	for _, def := range n.lineage {
+		for _, item := range items(r.get(def.body, "requirements")) {
+			for name, definition := range r.entries(item, "a requirement") {
+				if settled[name.Value] || name != item.Content[0] && slices.Contains(assignmentKeywords, name.Value) {
+					continue
+				}
+				settled[name.Value] = true
+				if r.isMandatory(n, name.Value, cmp.Or(r.get(item, "lower_bound"), r.get(definition, "lower_bound"))) {
+					r.warn(n.key, "node %q does not assign %q, which its type requires; Tenure chooses no node for it", n.key.Value, name.Value)
+				}
+			}
+		}
+	}
+}
+
+// isMandatory goes by the nearest type that gives a range, or else by the lower bound of early drafts.
+func (r *reader) isMandatory(n *nodeTemplate, requirement string, lowerBound *yaml.Node) bool {
+	for _, definition := range r.definitions(n, requirement) {
+		if bounds := items(cmp.Or(r.get(definition, "occurrences"), r.get(definition, "count_range"))); len(bounds) > 0 {
+			return yamlfile.Text(bounds[0]) != "0"
+		}
+	}
+	if lowerBound != nil {
+		return yamlfile.Text(lowerBound) != "0"
+	}
+	return !r.optionalByDefault
 }
 
 func (r *reader) warnUnbound(n *nodeTemplate, name *yaml.Node, target string) {
