@@ -159,7 +159,7 @@ func (d *Deployment) site(ctx context.Context, location string) (site instance.S
 	if site, opened := d.sites[location]; opened {
 		return site, nil
 	}
-	site = instance.Site{App: d.stored.Name, Agents: d.opts.Agents}
+	site = instance.Site{App: d.stored.Name, Agents: d.opts.Agents, Risk: d.opts.Risk}
 	dir := filepath.Join(d.dir, "providers", label.Digest(location))
 	if site.Provider, err = drivers.Open(ctx, location, drivers.OpenOptions{Dir: dir, Logger: d.opts.Supervisor.Logger}); err != nil {
 		return site, err

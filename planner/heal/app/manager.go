@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tenure/tenure/drivers"
 	"github.com/tenure/tenure/planner/heal"
 	"github.com/tenure/tenure/planner/heal/internal/record"
 	"github.com/tenure/tenure/protocol"
@@ -30,8 +31,9 @@ type Options struct {
 	// Bucket is the gocloud.dev/blob URL through which instances are driven. The
 	// default is the one last used, or else a folder, which only local:// can reach.
 	Bucket string
-	// Agents are as in instance.Site.
+	// Agents and Risk are as in instance.Site.
 	Agents     []string
+	Risk       func(context.Context, drivers.Instance) (reason string)
 	Supervisor heal.Options
 }
 

@@ -46,6 +46,9 @@ type Site struct {
 	// Agents are paths of tenure-agent executables for Linux. By default they
 	// are looked for where "go install" puts them.
 	Agents []string
+	// Risk, if set, says why an instance's machine may fail soon. The program then
+	// moves to a spare, as soon as one has booted on a machine that is not at risk.
+	Risk func(context.Context, drivers.Instance) (reason string)
 }
 
 // Options are a Controller's optional settings.
@@ -186,6 +189,10 @@ func (c *Controller) Observe(ctx context.Context) (heal.Observation, error) {
 	var spared, stay bool
 	if isLost {
 		spared, stay, err = c.prospects(ctx, s, lost)
+	} else if err == nil && s.Ready && c.pulse.risk != "" {
+		lost, isLost = lostError{why: "instance " + s.Instance + " is at risk: " + c.pulse.risk}, true
+		spared, err = c.spareIsFit(ctx)
+		stay = !spared
 	}
 	switch ended := runEnded(s, status); {
 	case err != nil:

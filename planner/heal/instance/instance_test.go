@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -192,6 +193,46 @@ func TestANoticeLaunchesASpareWhileTheProgramServes(t *testing.T) {
 			assert.Len(t, r.running(), 1)
 		})
 	}
+}
+
+func TestAProgramLeavesAMachineAtRiskOnlyForOneThatIsNot(t *testing.T) {
+	r := newRig(t, local.Options{})
+	var atRisk atomic.Pointer[string] // the instances whose IDs begin with it
+	atRisk.Store(new("none"))
+	r.site.Risk = func(_ context.Context, in drivers.Instance) string {
+		if strings.HasPrefix(in.ID, *atRisk.Load()) {
+			return "a fan has stopped"
+		}
+		return ""
+	}
+	c := r.controller(instance.Options{Silence: time.Hour})
+	healtest.Do(t, c, "start", nil, "started")
+	old := r.running()[0].ID
+	superviseUntil := func(done func(heal.Observation) bool) {
+		for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+			seen, err := c.Observe(t.Context())
+			require.NoError(t, err)
+			if done(seen) {
+				return
+			}
+			require.Equal(t, "started", seen.State)
+			require.NoError(t, c.Prepare(t.Context()))
+			require.True(t, time.Now().Before(deadline))
+		}
+	}
+
+	atRisk.Store(new(""))
+	superviseUntil(func(heal.Observation) bool { return len(r.running()) == 2 })
+	superviseUntil(func(heal.Observation) bool { return len(r.running()) == 1 })
+	assert.Equal(t, old, r.running()[0].ID, "a spare that is at risk too is dropped")
+
+	atRisk.Store(&old)
+	superviseUntil(func(seen heal.Observation) bool {
+		return strings.HasSuffix(seen.Detail, "a fan has stopped, and a spare has been launched")
+	})
+	healtest.Do(t, c, "restart", nil, "started")
+	require.Len(t, r.running(), 1)
+	assert.NotEqual(t, old, r.running()[0].ID)
 }
 
 func TestWithoutASpareTheProgramLeavesAtHalfTheWarning(t *testing.T) {

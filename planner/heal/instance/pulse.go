@@ -35,6 +35,10 @@ type pulse struct {
 	// leaveBy is when to stop waiting for a spare. It is zero until there is a notice.
 	leaveBy    time.Time
 	spareTried time.Time
+	// risk is why the machine may fail soon. It stands while there is a spare, so that none is left over.
+	risk               string
+	spared, spareUnfit bool
+	spareAfter         time.Time
 }
 
 // sound returns the agent's status, with a lostError if the instance is gone or going.
@@ -62,8 +66,13 @@ func (c *Controller) sound(ctx context.Context, s *state) (wire.Status, error) {
 		case err != nil:
 		case instance.State == drivers.StateEnded:
 			p.end = lostError{why: fmt.Sprintf("instance %s has ended (%s)", s.Instance, instance.End)}
-		case len(instance.Addresses) > 0:
-			p.host = instance.Addresses[0]
+		default:
+			if len(instance.Addresses) > 0 {
+				p.host = instance.Addresses[0]
+			}
+			if risk := c.riskOf(ctx, instance); risk != "" || !p.spared {
+				p.risk = risk
+			}
 		}
 	}
 	switch {

@@ -1,6 +1,7 @@
 package instance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -12,7 +13,7 @@ import (
 // A spare is an instance launched after a revocation notice. The program goes
 // on serving from the old one while the spare boots, and a restart moves it over.
 
-// Prepare launches a spare if the last Observe found the program serving under a revocation notice.
+// Prepare launches a spare if the last Observe found the program serving under a revocation notice, or at risk.
 func (c *Controller) Prepare(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -20,7 +21,14 @@ func (c *Controller) Prepare(ctx context.Context) error {
 		return nil
 	}
 	c.pulse.spareTried = time.Now()
-	ctx, cancel := context.WithDeadline(ctx, c.pulse.leaveBy)
+	switch underNotice := !c.pulse.leaveBy.IsZero(); {
+	case underNotice:
+	case c.pulse.spareUnfit:
+		return c.dropSpare(ctx)
+	case time.Now().Before(c.pulse.spareAfter):
+		return nil
+	}
+	ctx, cancel := context.WithDeadline(ctx, cmp.Or(c.pulse.leaveBy, time.Now().Add(spareLaunchTime)))
 	defer cancel()
 	if spare, err := c.load(ctx, spareRecord); spare != nil || err != nil {
 		return err
@@ -28,6 +36,7 @@ func (c *Controller) Prepare(ctx context.Context) error {
 	boot, err := c.boot(ctx)
 	if err == nil {
 		_, err = c.launchCheapest(ctx, boot, spareRecord)
+		c.pulse.spared = err == nil
 	}
 	return err
 }
