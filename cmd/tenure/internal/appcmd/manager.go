@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenure/tenure/cmd/tenure/internal/cli"
+	"github.com/tenure/tenure/cmd/tenure/internal/drain"
 	_ "github.com/tenure/tenure/drivers/local" // the one provider that every build has
 	"github.com/tenure/tenure/planner/heal"
 	"github.com/tenure/tenure/planner/heal/app"
@@ -28,6 +29,7 @@ type managerFlags struct {
 	locations []string
 	restarts  int
 	opts      app.Options
+	health    drain.Flag
 }
 
 func (f *managerFlags) addState(cmd *cobra.Command) {
@@ -54,6 +56,9 @@ func (f *managerFlags) options(cmd *cobra.Command, onEvent func(heal.Event)) (op
 	opts = f.opts
 	opts.Platforms, opts.Supervisor.Restarts = platforms, f.restarts
 	opts.Supervisor.Logger, opts.Supervisor.OnEvent = cli.Logger(cmd), onEvent
+	if opts.Risk, err = f.health.Start(cmd); err != nil {
+		return opts, err
+	}
 	opts.Locations, err = assignments("--location", f.locations)
 	return opts, err
 }

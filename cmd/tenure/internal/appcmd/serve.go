@@ -49,6 +49,8 @@ it, so whoever has the token can run commands on this machine.`,
 				if opts.Orchestrator, err = flags.manager(cmd, nil); err != nil {
 					return err
 				}
+			default:
+				cli.WarnUnused(cmd, "without --orchestrate", "health")
 			}
 			opts.Logger = cli.Logger(cmd)
 			handler, err := server.New(opts)
@@ -60,6 +62,7 @@ it, so whoever has the token can run commands on this machine.`,
 		},
 	}
 	flags.addSupervision(cmd)
+	flags.health.Define(cmd)
 	cmd.Flags().StringVar(&address, "listen", "127.0.0.1:8080", "the `address` to listen on")
 	cmd.Flags().StringVar(&tokenFile, "token-file", "", "a `file` with the bearer token that every request must carry")
 	cmd.Flags().StringArrayVar(&opts.Hosts, "host", nil, "a `name` by which clients call the server, besides localhost and IP addresses (repeatable)")

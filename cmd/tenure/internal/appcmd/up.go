@@ -32,6 +32,9 @@ is adopted too.`,
   tenure app up service.yaml --location cloud=aws://us-east-1 --bucket s3://my-bucket`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if once {
+				cli.WarnUnused(cmd, "with --once", "health")
+			}
 			var manager *app.Manager
 			var application app.Application
 			var err error
@@ -90,6 +93,7 @@ is adopted too.`,
 	loader.addFlags(cmd)
 	loader.addProfiles(cmd)
 	flags.addSupervision(cmd)
+	flags.health.Define(cmd)
 	cmd.Flags().BoolVar(&once, "once", false, "exit once everything runs (for 2s, if it has no check), and repair nothing after that")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "print the file's problems and the plan, and change nothing")
 	cmd.Flags().BoolVar(&replace, "replace", false, "take the place of an application of the same name that another file has deployed")
