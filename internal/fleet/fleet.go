@@ -27,10 +27,10 @@ type Options struct {
 	Claimed func(launchID string) bool
 	// Orders returns what an instance's agent should do. The Fleet fills in the version.
 	Orders func(*Instance) wire.Control
-	// AwaitEnd keeps an instance Terminating until its provider shows that it has ended.
-	AwaitEnd bool
-	// KeepObjects leaves it to the client to delete what is under a terminated instance's prefix.
-	KeepObjects bool
+	// Services is for instances that run a service and not tasks. A launch is
+	// then safe to repeat, an instance is not gone until its provider shows
+	// its end, and its objects are left for the client to read and delete.
+	Services bool
 }
 
 // A Profile is what decisions need to know of a Site.
@@ -41,9 +41,9 @@ type Profile struct {
 	// Speed is how many times faster than the wall clock the providers' clock runs.
 	Speed     float64
 	Simulated bool
-	// These are wall times: between reads of the bucket, between an agent's
-	// heartbeats, and without one before its instance is given up.
-	Poll, Heartbeat, Silence time.Duration
+	// These are wall times: between reads of the bucket, between listings of a provider,
+	// between an agent's heartbeats, and without one before its instance is given up.
+	Poll, ListingPause, Heartbeat, Silence time.Duration
 }
 
 // Wall converts a duration on the providers' clock to the wall clock.
@@ -51,14 +51,6 @@ func (p Profile) Wall(d time.Duration) time.Duration { return time.Duration(floa
 
 // Market converts a wall duration to the providers' clock.
 func (p Profile) Market(d time.Duration) time.Duration { return time.Duration(float64(d) * p.Speed) }
-
-// ListingPause is the wall time between listings, which for a cloud stays well within its rate limits.
-func (p Profile) ListingPause() time.Duration {
-	if p.Simulated {
-		return p.Poll
-	}
-	return 3 * p.Poll
-}
 
 // Time is one moment on both clocks.
 type Time struct{ Wall, Market time.Time }
@@ -74,6 +66,7 @@ type Fleet struct {
 	changed   []*Instance
 
 	reading  retry.Op
+	nextRead time.Time // wall
 	listings []listing // by provider
 	strays   strays
 	// pending counts the launches without an answer, and window is how many
@@ -192,25 +185,24 @@ func (f *Fleet) Watch() []Call {
 }
 
 // Act returns the calls that are due and that change something.
-func (f *Fleet) Act() []Call {
-	var calls []Call
+func (f *Fleet) Act() (calls []Call) {
 	for _, in := range f.instances {
-		switch {
-		case in.State.Launching():
-			if in.launching.Due(f.now.Wall) {
-				calls = append(calls, f.launch(in))
-			}
-		case in.State.Live():
-			if in.staleOrders && in.instructing.Due(f.now.Wall) {
-				calls = append(calls, instruct{in.instructing.Begin(&f.tickets), in.Spec.ID, in.Spec.Boot.Prefix, f.nextOrders(in)})
-			}
-		case in.State == Terminating:
-			if in.terminating.Due(f.now.Wall) && !in.instructing.Busy() { // orders in flight would outlive the clean-up
-				calls = append(calls, f.terminate(in))
-			}
-		}
+		calls = append(calls, f.ActOn(in)...)
 	}
 	return append(calls, f.endStrays()...)
+}
+
+// ActOn is Act for one instance.
+func (f *Fleet) ActOn(in *Instance) []Call {
+	switch now := f.now.Wall; {
+	case in.State.Launching() && in.launching.Due(now):
+		return []Call{f.launch(in)}
+	case in.State.Live() && in.staleOrders && in.instructing.Due(now):
+		return []Call{instruct{in.instructing.Begin(&f.tickets), in.Spec.ID, in.Spec.Boot.Prefix, f.nextOrders(in)}}
+	case in.State == Terminating && in.terminating.Due(now) && !in.instructing.Busy(): // orders in flight would outlive the clean-up
+		return []Call{f.terminate(in)}
+	}
+	return nil
 }
 
 // Handle takes in the reply to a call.
@@ -218,8 +210,8 @@ func (f *Fleet) Handle(reply Reply) { reply.apply(f) }
 
 // Wake is the wall time by which Watch and Act should be called again.
 func (f *Fleet) Wake() time.Time {
-	if next := f.reading.NotBefore(); !f.reading.Busy() && next.After(f.now.Wall) {
-		return next
+	if !f.reading.Busy() && f.nextRead.After(f.now.Wall) {
+		return f.nextRead
 	}
 	return f.now.Wall.Add(f.opts.Poll)
 }

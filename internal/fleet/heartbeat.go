@@ -29,11 +29,14 @@ type heartbeats struct {
 	errs    []error
 }
 
+// Refresh makes the next Watch read the heartbeats, however lately that was done.
+func (f *Fleet) Refresh() { f.nextRead = time.Time{} }
+
 func (f *Fleet) readHeartbeats() []Call {
-	if !f.reading.Due(f.now.Wall) {
+	if f.reading.Busy() || f.now.Wall.Before(f.nextRead) {
 		return nil
 	}
-	f.reading.Delay(f.now.Wall.Add(f.opts.Poll))
+	f.nextRead = f.now.Wall.Add(f.opts.Poll)
 	var c readHeartbeats
 	for _, in := range f.instances {
 		if in.State.Live() {
@@ -85,7 +88,8 @@ func (r heartbeats) apply(f *Fleet) {
 			in.heardAt = in.heardAt.Add(f.now.Wall.Sub(in.readAt))
 		}
 		in.readAt = f.now.Wall
-		if status := r.statuses[i]; r.errs[i] == nil && status.Beat != 0 && status.Beat != in.Status.Beat {
+		status := r.statuses[i]
+		if r.errs[i] == nil && status.Beat != 0 && (status.Beat != in.Status.Beat || status.Notice != in.Status.Notice) {
 			f.heard(in, status, r.written[i])
 		}
 		in.inDoubt = in.inDoubt || in.Status.Exited || f.silent(in)

@@ -87,13 +87,13 @@ func (in *Instance) Usable() bool {
 	return false
 }
 
-// Trouble is the error that holds the instance up, if one does.
+// Trouble is the error that holds the instance up, or that ended its launch, if there is one.
 func (in *Instance) Trouble() error {
 	switch {
-	case in.State.Launching():
-		return in.launching.Err
 	case in.State == Terminating:
 		return in.terminating.Err
+	case in.CloudID == "":
+		return in.launching.Err
 	}
 	return in.instructing.Err
 }
@@ -149,7 +149,7 @@ func (f *Fleet) likelyEnd(in *Instance, lastBeat time.Time) time.Time {
 			last = sign
 		}
 	}
-	if end := last.Add(f.opts.Market(f.opts.ListingPause())); end.Before(f.now.Market) {
+	if end := last.Add(f.opts.Market(f.opts.ListingPause)); end.Before(f.now.Market) {
 		return end
 	}
 	return f.now.Market

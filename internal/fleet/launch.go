@@ -28,9 +28,10 @@ func (f *Fleet) CanLaunch(onDemand bool) bool {
 }
 
 type launch struct {
-	ticket      retry.Ticket
-	spec        drivers.LaunchSpec
-	orders      wire.Control
+	ticket retry.Ticket
+	spec   drivers.LaunchSpec
+	orders wire.Control
+	// unconfirmed has the instance of an earlier call looked for first.
 	unconfirmed bool
 }
 
@@ -45,7 +46,7 @@ type launchReply struct {
 }
 
 func (f *Fleet) launch(in *Instance) Call {
-	return launch{in.launching.Begin(&f.tickets), in.Spec, f.nextOrders(in), in.State == Unconfirmed}
+	return launch{in.launching.Begin(&f.tickets), in.Spec, f.nextOrders(in), in.State == Unconfirmed && !f.opts.Services}
 }
 
 func (c launch) perform(ctx context.Context, s *Site) Reply {
@@ -64,7 +65,7 @@ func (c launch) perform(ctx context.Context, s *Site) Reply {
 	case r.err == nil:
 	case ctx.Err() != nil:
 		r.err = errors.Join(drivers.ErrOutcomeUnknown, r.err)
-	case !errors.Is(r.err, drivers.ErrOutcomeUnknown) && !errors.Is(r.err, drivers.ErrThrottled) && !c.unconfirmed, refusal(r.err):
+	case refusal(r.err):
 		_ = s.Mailbox.Clear(ctx, c.spec.Boot.Prefix) // at worst a small object stays until gc
 	}
 	return r

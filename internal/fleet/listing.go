@@ -34,7 +34,7 @@ type listReply struct {
 
 func (f *Fleet) list() (calls []Call) {
 	for i, name := range f.opts.Providers {
-		l, pause := &f.listings[i], f.opts.ListingPause()
+		l, pause := &f.listings[i], f.opts.ListingPause
 		if l.answered < f.strays.sweep {
 			pause = min(pause, time.Second)
 		}
@@ -89,7 +89,7 @@ func (f *Fleet) listed(in *Instance, found *drivers.Instance, risk string) {
 	switch {
 	case found == nil:
 		// Listings lag behind launches, so the absence of a new instance says little.
-		in.inDoubt = in.inDoubt || in.listed || f.now.Wall.Sub(in.heardAt) > 2*f.opts.ListingPause()
+		in.inDoubt = in.inDoubt || in.listed || f.now.Wall.Sub(in.heardAt) > 2*f.opts.ListingPause
 	case found.State != drivers.StateEnded:
 		in.listed, in.inDoubt = true, in.Status.Exited || f.silent(in)
 		f.seenAlive(in, *found)

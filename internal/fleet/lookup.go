@@ -80,7 +80,7 @@ func (r lookupReply) apply(f *Fleet) {
 	if !f.end(&in.lookingUp, r.ticket, failure, in, "asking after an instance") || undatable {
 		return
 	}
-	in.lookingUp.Delay(f.now.Wall.Add(f.opts.ListingPause()))
+	in.lookingUp.Delay(f.now.Wall.Add(f.opts.ListingPause))
 	if !in.State.Live() {
 		return
 	}

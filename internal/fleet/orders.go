@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -28,7 +29,7 @@ func (f *Fleet) nextOrders(in *Instance) wire.Control {
 	in.staleOrders = false
 	f.save(in)
 	orders := f.opts.Orders(in)
-	orders.Version, orders.Speed = in.ControlVersion, f.opts.Speed
+	orders.Version, orders.Speed = in.ControlVersion, cmp.Or(orders.Speed, f.opts.Speed)
 	orders.Poll, orders.Heartbeat = f.opts.Poll, f.opts.Heartbeat
 	return orders
 }

@@ -71,6 +71,10 @@ func NewSite(providers []drivers.Provider, mailbox Mailbox, poll, silence time.D
 	} else if s.Simulated {
 		s.Poll = min(max(s.Wall(s.Poll), 10*time.Millisecond), 100*time.Millisecond)
 	}
+	s.ListingPause = 3 * s.Poll // well within a cloud's rate limits
+	if s.Simulated {
+		s.ListingPause = s.Poll
+	}
 	s.Heartbeat = min(max(3*s.Poll, 100*time.Millisecond), silence/5)
 	return s, nil
 }

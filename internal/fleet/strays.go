@@ -64,7 +64,7 @@ func (f *Fleet) claimed(s stray) bool {
 }
 
 func (f *Fleet) findStrays(provider string, listed []drivers.Instance) {
-	maps.DeleteFunc(f.strays.ended, func(_ string, at time.Time) bool { return f.now.Wall.Sub(at) > 4*f.opts.ListingPause() })
+	maps.DeleteFunc(f.strays.ended, func(_ string, at time.Time) bool { return f.now.Wall.Sub(at) > 4*f.opts.ListingPause })
 	f.strays.found = slices.DeleteFunc(f.strays.found, func(s stray) bool { return s.provider == provider })
 	for _, in := range listed {
 		s := stray{provider, in.ID, in.LaunchID}

@@ -35,14 +35,14 @@ type terminateReply struct {
 
 func (f *Fleet) terminate(in *Instance) Call {
 	open := in.EndedAt.IsZero()
-	unwatched := !in.verified || in.terminating.Failures > 0 || f.opts.Wall(f.now.Market.Sub(in.AliveAt)) > 2*f.opts.ListingPause()
+	unwatched := !in.verified || in.terminating.Failures > 0 || f.opts.Wall(f.now.Market.Sub(in.AliveAt)) > 2*f.opts.ListingPause
 	return terminate{
 		lookup: lookup{in.terminating.Begin(&f.tickets), in.Spec.ID, in.Spec.Market.Provider, in.CloudID, in.Spec.Boot.Prefix},
 		check:  open && unwatched, insist: in.terminating.Failures < maxFailedChecks,
 		mayLag: open && !f.oldEnoughToBeKnown(in),
 		// A simulator's clock runs on during the call, so only it can say when the instance ended.
-		await:       open && (f.opts.AwaitEnd || f.opts.Simulated),
-		keepObjects: f.opts.KeepObjects,
+		await:       open && (f.opts.Services || f.opts.Simulated),
+		keepObjects: f.opts.Services,
 	}
 }
 

@@ -61,9 +61,6 @@ func (o *Op) Delay(until time.Time) {
 	}
 }
 
-// NotBefore is when the next call may begin.
-func (o *Op) NotBefore() time.Time { return o.notBefore }
-
 // Pause is the wait after the nth failure in a row: first, doubling up to longest.
 func Pause(first, longest time.Duration, n int) time.Duration {
 	return min(first<<min(max(n-1, 0), 16), longest)

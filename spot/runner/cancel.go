@@ -154,8 +154,6 @@ func (c *cancellation) terminateLeased(ctx context.Context, request *core.Reques
 	}
 	// The listing finds those whose launch is unanswered, and those that were too new to be terminated.
 	tags := map[string]string{core.StateTag: c.store.ID}
-	_, sweepErr := sweep(ctx, site, tags, func(in drivers.Instance) bool {
-		return held[in.LaunchID] != nil && in.State != drivers.StateEnded
-	}, false)
+	_, sweepErr := site.SweepOnce(ctx, tags, func(in drivers.Instance) bool { return held[in.LaunchID] != nil }, false)
 	return errors.Join(err, sweepErr)
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/tenure/tenure/drivers"
 	"github.com/tenure/tenure/internal/artifact"
-	"github.com/tenure/tenure/internal/fleet"
 	"github.com/tenure/tenure/spot/internal/core"
 	"github.com/tenure/tenure/spot/internal/record"
 	"github.com/tenure/tenure/spot/runner/internal/shell"
@@ -124,30 +123,12 @@ func (c *collector) sweptSite(ctx context.Context, had core.SiteAddress) (*shell
 	if err := c.store.Commit(ctx, &record.Batch{}, c.lock); err != nil {
 		return nil, err
 	}
-	orphans, err := sweep(ctx, site, map[string]string{core.StateTag: c.store.ID}, func(in drivers.Instance) bool {
+	orphans, err := site.SweepOnce(ctx, map[string]string{core.StateTag: c.store.ID}, func(in drivers.Instance) bool {
 		seen := slices.ContainsFunc(c.report.Instances, func(other drivers.Instance) bool { return other.ID == in.ID })
-		return in.State != drivers.StateEnded && c.reserved[in.LaunchID] == "" && !seen
+		return c.reserved[in.LaunchID] == "" && !seen
 	}, c.DryRun)
 	c.report.Instances = append(c.report.Instances, orphans...)
 	return site, err
-}
-
-// sweep terminates the instances with the given tags that doomed picks, and returns them.
-func sweep(ctx context.Context, site *shell.Site, tags map[string]string, doomed func(drivers.Instance) bool, dryRun bool) (swept []drivers.Instance, err error) {
-	for _, p := range site.Drivers {
-		listed, listErr := p.List(ctx, tags)
-		err = errors.Join(err, listErr)
-		for _, in := range listed {
-			if !fleet.Tagged(in, tags) || !doomed(in) {
-				continue
-			}
-			swept = append(swept, in)
-			if !dryRun {
-				err = errors.Join(err, site.Terminate(ctx, p.Name(), in.ID))
-			}
-		}
-	}
-	return swept, err
 }
 
 // deleteJob first frees the job's name, so that nobody resumes a job whose data is going.

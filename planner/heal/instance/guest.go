@@ -79,7 +79,7 @@ func (h host) view(ctx context.Context) (hostView, error) {
 		return v, err
 	}
 	defer h.c.mu.Unlock()
-	v.status, err = h.c.sound(ctx, s)
+	v.status, err = h.c.watch(ctx, s)
 	if lost, isLost := errors.AsType[lostError](err); isLost && !lost.notice {
 		return hostView{}, nil
 	} else if isLost {

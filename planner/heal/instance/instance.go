@@ -1,14 +1,15 @@
 // Package instance runs a component on an instance of its own, rented from any
 // drivers.Provider and driven through Tenure's agent.
 //
-// A start launches the cheapest instance that can be had, a restart runs the
+// A start launches an instance where a day's service is expected to cost least,
+// going by the markets' past and the component's own losses. A restart runs the
 // program again on the same one, and a release terminates it. On a revocation
 // notice a spare is launched at once. When that has booted, or half the warning
 // has passed, the component counts as stopped: its dependents are stopped while
 // it still answers, and its restart moves it to the spare.
 //
-// Instances carry the tags tenure-app and tenure-component. All state is in the
-// bucket, so a Controller made later with the same names adopts the instance.
+// Instances carry the tags tenure-app, tenure-component and tenure-bucket. All state
+// is in the bucket, so a Controller made later with the same names adopts the instance.
 package instance
 
 import (
@@ -26,14 +27,12 @@ import (
 	"gocloud.dev/gcerrors"
 
 	"github.com/tenure/tenure/drivers"
-	"github.com/tenure/tenure/internal/link"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/planner/heal"
 	"github.com/tenure/tenure/planner/heal/internal/label"
 	"github.com/tenure/tenure/planner/heal/internal/probe"
 	"github.com/tenure/tenure/planner/heal/internal/record"
 	"github.com/tenure/tenure/protocol"
-	"github.com/tenure/tenure/spot"
 )
 
 // A Site is where an application's instances come from, and where they meet their Controllers.
@@ -83,11 +82,13 @@ type Controller struct {
 	// mu keeps the methods of heal.Victim out of the others' way.
 	mu    sync.Mutex
 	tally probe.Tally
-	pulse pulse
+	fleet *tenant
+	// leaving is what is known of the instance in the main record, if the program is to leave it.
+	leaving departure
+	// sweptAt is when strays were last looked for.
+	sweptAt time.Time
 	// staying is true from an observation of the program serving under notice until the next call.
 	staying bool
-	// shunned is the market of the last instance lost, which is tried last.
-	shunned spot.Market
 }
 
 // state is what a later Controller needs to adopt the instance. It is stored
@@ -106,6 +107,9 @@ type state struct {
 	Ready      bool           `json:"ready,omitempty"`
 	Definition string         `json:"definition,omitempty"`
 	Uses       heal.Addresses `json:"uses"`
+	// LaunchedAt and Lifetimes, which are of the component's earlier instances, are on the provider's clock.
+	LaunchedAt time.Time  `json:"launched_at,omitzero"`
+	Lifetimes  []lifetime `json:"lifetimes,omitempty"`
 
 	record string // where under the component's prefix it is stored
 }
@@ -141,26 +145,44 @@ func New(component string, program heal.Program, site Site, opts Options) (*Cont
 		}
 	}
 	opts.Silence = cmp.Or(opts.Silence, time.Minute)
-	app, component := label.For(site.App), label.For(component)
-	return &Controller{
-		site: site, program: program, opts: opts, prefix: "apps/" + app + "/" + component + "/",
-		tags:       map[string]string{"tenure-app": app, "tenure-component": component},
-		definition: probe.Definition(program),
-	}, nil
+	c := &Controller{site: site, program: program, opts: opts, tags: site.tags(), definition: probe.Definition(program)}
+	c.tags[componentTag] = label.For(component)
+	c.prefix = site.prefix(c.tags[componentTag])
+	var err error
+	if c.fleet, err = newTenant(site, opts, c.tags); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+const componentTag = "tenure-component"
+
+// tags tell the application's instances from those of one with its name in another bucket.
+func (site Site) tags() map[string]string {
+	return map[string]string{"tenure-app": label.For(site.App), "tenure-bucket": label.Digest(site.BucketURL)}
+}
+
+func (site Site) prefix(componentLabel string) string {
+	return "apps/" + label.For(site.App) + "/" + componentLabel + "/"
 }
 
 // load returns nil if there is no instance.
 func (c *Controller) load(ctx context.Context, name string) (*state, error) {
-	data, err := c.site.Bucket.ReadAll(ctx, c.prefix+name)
+	return c.site.load(ctx, c.prefix, name)
+}
+
+func (site Site) load(ctx context.Context, prefix, name string) (*state, error) {
+	data, err := site.Bucket.ReadAll(ctx, prefix+name)
 	if gcerrors.Code(err) == gcerrors.NotFound {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	s, err := record.Decode[state](c.prefix+name, data)
-	if s.record = name; err != nil {
+	s, err := record.Decode[state](prefix+name, data)
+	if err != nil {
 		return nil, err
 	}
+	s.record = name
 	return &s, nil
 }
 
@@ -184,13 +206,13 @@ func (c *Controller) Observe(ctx context.Context) (heal.Observation, error) {
 		seen.Detail = "its launch is not confirmed"
 		return seen, nil
 	}
-	status, err := c.sound(ctx, s)
+	status, err := c.watch(ctx, s)
 	lost, isLost := errors.AsType[lostError](err)
 	var spared, stay bool
 	if isLost {
 		spared, stay, err = c.prospects(ctx, s, lost)
-	} else if err == nil && s.Ready && c.pulse.risk != "" {
-		lost, isLost = lostError{why: "instance " + s.Instance + " is at risk: " + c.pulse.risk}, true
+	} else if err == nil && s.Ready && c.leaving.risk != "" {
+		lost, isLost = lostError{why: "instance " + s.Instance + " is at risk: " + c.leaving.risk}, true
 		spared, err = c.spareIsFit(ctx)
 		stay = !spared
 	}
@@ -247,7 +269,11 @@ func (c *Controller) Execute(ctx context.Context, operation string, addresses he
 	case protocol.Stop:
 		return c.stop(ctx, s)
 	case protocol.Release:
-		return c.releaseAll(ctx, s)
+		if err := c.releaseAll(ctx, s); err != nil {
+			return err
+		}
+		_, _ = c.site.sweep(ctx, c.tags, false) // a provider that fails now is asked again by Prepare or Sweep
+		return nil
 	}
 	return fmt.Errorf("a component on an instance has no operation %q", operation)
 }
@@ -283,13 +309,4 @@ func unlessNotFound(err error) error {
 		return nil
 	}
 	return err
-}
-
-// order stores s and sends its Control to the agent.
-func (c *Controller) order(ctx context.Context, s *state) error {
-	s.Control.Version++
-	if err := c.save(ctx, s); err != nil {
-		return err
-	}
-	return link.WriteControl(ctx, c.site.Bucket, s.Launch.Boot.Prefix, s.Control)
 }

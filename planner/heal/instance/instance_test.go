@@ -3,6 +3,7 @@ package instance_test
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -362,4 +363,70 @@ func TestFormat1(t *testing.T) {
 		Detail: "the provider no longer knows instance i-0123",
 	}, seen)
 	healtest.Do(t, c, "release", nil, "unavailable")
+}
+
+func TestSweepEndsOnlyTheApplicationsStrays(t *testing.T) {
+	r := newRig(t, local.Options{})
+	c := r.controller(instance.Options{})
+	healtest.Do(t, c, "start", nil, "started")
+	ours := r.running()[0]
+	launch := func(id string, tags map[string]string) {
+		_, err := r.Launch(t.Context(), drivers.LaunchSpec{ID: id, Market: ours.Market, Tags: tags, Boot: drivers.Boot{Bucket: r.site.BucketURL, Prefix: id + "/"}})
+		require.NoError(t, err)
+	}
+	namesake := maps.Clone(ours.Tags)
+	namesake["tenure-bucket"] = "another"
+	launch("namesake", namesake)
+	launch("stray", ours.Tags)
+	for _, dryRun := range []bool{true, false} {
+		swept, err := r.site.Sweep(t.Context(), dryRun)
+		require.NoError(t, err)
+		require.Len(t, swept, 1)
+		assert.Equal(t, "stray", swept[0].ID)
+	}
+	launch("later", ours.Tags)
+	require.NoError(t, c.Prepare(t.Context()), "a supervisor sweeps too")
+	require.Len(t, r.running(), 2)
+	require.NoError(t, r.Terminate(t.Context(), "namesake"))
+	assert.Equal(t, ours.ID, r.running()[0].ID)
+}
+
+func TestLossesSteerALaterControllerToASteadierMarket(t *testing.T) {
+	r := newRig(t, local.Options{Speed: 600})
+	r.offers = func(offers []drivers.Offer) []drivers.Offer {
+		steady := offers[0]
+		steady.Market.Zone, steady.SpotPrice = "steady", 1.4*steady.SpotPrice
+		return append(offers, steady)
+	}
+	var zones []string
+	r.launch = func(ctx context.Context, spec drivers.LaunchSpec) (drivers.Instance, error) {
+		zones, spec.Market.Zone = append(zones, spec.Market.Zone), ""
+		return r.Provider.Launch(ctx, spec)
+	}
+	for !slices.Contains(zones, "steady") {
+		require.Less(t, len(zones), 20)
+		// Each round has a new Controller, which knows only what the last has stored.
+		c := r.controller(instance.Options{})
+		if len(zones) > 0 {
+			require.NoError(t, r.Revoke(t.Context(), r.running()[0].ID))
+			healtest.Await(t, c, "failed")
+			healtest.Do(t, c, "release", nil, "unavailable")
+		}
+		healtest.Do(t, c, "start", nil, "started")
+	}
+	assert.Greater(t, len(zones), 2, "one loss does not outweigh the price")
+}
+
+func TestLostOrdersAreWrittenAgain(t *testing.T) {
+	r := newRig(t, local.Options{})
+	r.site.App = "shop"
+	healtest.Do(t, r.controller(instance.Options{}), "start", nil, "started")
+	key := wire.ControlKey("apps/shop/db/" + r.running()[0].LaunchID + "/")
+	require.NoError(t, r.site.Bucket.Delete(t.Context(), key))
+	successor := r.controller(instance.Options{})
+	healtest.Await(t, successor, "started")
+	require.NoError(t, successor.Prepare(t.Context()))
+	exists, err := r.site.Bucket.Exists(t.Context(), key)
+	require.NoError(t, err)
+	assert.True(t, exists)
 }

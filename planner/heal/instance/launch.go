@@ -3,33 +3,33 @@ package instance
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/google/uuid"
-	"gocloud.dev/blob"
 
 	"github.com/tenure/tenure/drivers"
+	"github.com/tenure/tenure/internal/fleet"
 	"github.com/tenure/tenure/internal/link"
+	"github.com/tenure/tenure/internal/market"
+	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/planner/heal/internal/probe"
 	"github.com/tenure/tenure/planner/heal/internal/record"
+	"github.com/tenure/tenure/spot"
 )
 
 // idleLimit ends an instance whose program is not running and that nobody looks after.
 const idleLimit = time.Hour
 
-func (c *Controller) save(ctx context.Context, s *state) error {
-	data, err := json.Marshal(s)
-	if err != nil {
-		return err
-	}
-	return c.site.Bucket.WriteAll(ctx, c.prefix+s.record, data, &blob.WriterOptions{ContentType: "application/json"})
-}
+// dayOfService is what markets are ranked for. A service loses no work with
+// its instance, and an outage counts as much as a quarter of an hour's rent.
+var dayOfService = spot.Task{Work: 24 * time.Hour, Checkpoint: time.Second, Restart: 15 * time.Minute}
 
 // acquire returns the state of a launched instance: that of s if there is one.
 // It waits for capacity until ctx ends.
@@ -38,29 +38,22 @@ func (c *Controller) acquire(ctx context.Context, s *state) (*state, error) {
 		return s, nil
 	}
 	if s != nil {
-		if err := c.confirm(ctx, s); err == nil || ctx.Err() != nil {
+		if err := c.launch(ctx, s); err == nil || ctx.Err() != nil {
 			return s, err
 		}
-		if err := c.forget(ctx, s); err != nil {
-			return nil, err
-		}
 	}
-	boot, err := c.boot(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var failure error
 	for {
-		if s, failure = c.launchCheapest(ctx, boot, mainRecord); failure == nil || errors.Is(failure, drivers.ErrInvalid) {
-			return s, failure
+		s, err := c.launchBest(ctx, mainRecord)
+		if err == nil || errors.Is(err, drivers.ErrInvalid) || errors.Is(err, errNoAgent) {
+			return s, err
 		}
-		select {
-		case <-ctx.Done():
-			return nil, fmt.Errorf("%w: %w", context.Cause(ctx), failure)
-		case <-time.After(2 * pollsPerGet * c.opts.Poll):
+		if !retry.Sleep(ctx, 2*pollsPerListing*c.opts.Poll) {
+			return nil, fmt.Errorf("%w: %w", context.Cause(ctx), err)
 		}
 	}
 }
+
+var errNoAgent = errors.New("providing the agent")
 
 func (c *Controller) boot(ctx context.Context) (drivers.Boot, error) {
 	boot := drivers.Boot{Bucket: c.site.BucketURL, Image: c.program.Image}
@@ -74,57 +67,32 @@ func (c *Controller) boot(ctx context.Context) (drivers.Boot, error) {
 	return boot, err
 }
 
-// launchCheapest tries each market once.
-func (c *Controller) launchCheapest(ctx context.Context, boot drivers.Boot, record string) (*state, error) {
-	offers, err := c.offers(ctx, boot)
+// launchBest tries each market once. Its error wraps drivers.ErrInvalid only if no market would do.
+func (c *Controller) launchBest(ctx context.Context, name string) (*state, error) {
+	boot, err := c.boot(ctx)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", errNoAgent, err)
 	}
-	for _, offer := range offers {
-		s := c.intend(offer, boot)
-		s.record = record
-		if err := c.order(ctx, s); err != nil {
-			return nil, err
-		}
-		if err = c.confirm(ctx, s); err == nil || ctx.Err() != nil {
+	need := market.Need{Resources: c.opts.Resources, Agents: strings.Join(slices.Sorted(maps.Keys(boot.Agents)), ",")}
+	placements, err := c.fleet.placements(ctx, market.Demand{Need: need, Image: boot.Image, OnDemand: c.opts.OnDemand, Task: dayOfService})
+	if len(placements) == 0 {
+		return nil, cmp.Or(err, fmt.Errorf("%w: %s offers no instance that fits", drivers.ErrInvalid, c.site.Provider.Name()))
+	}
+	var failure error
+	for _, at := range placements {
+		s := c.intend(at.Offer, boot, name)
+		err := c.launch(ctx, s)
+		if err == nil || ctx.Err() != nil {
 			return s, err
 		}
-		if err := c.forget(ctx, s); err != nil {
-			return nil, err
-		}
-		if !errors.Is(err, drivers.ErrNoCapacity) && !errors.Is(err, drivers.ErrPriceTooLow) {
-			break
+		if failure == nil || !errors.Is(err, drivers.ErrInvalid) {
+			failure = err
 		}
 	}
-	return nil, err
+	return nil, failure
 }
 
-func (c *Controller) offers(ctx context.Context, boot drivers.Boot) ([]drivers.Offer, error) {
-	offers, err := c.site.Provider.Offers(ctx, c.opts.Resources)
-	if err != nil {
-		return nil, err
-	}
-	price := func(offer drivers.Offer) float64 {
-		if c.opts.OnDemand {
-			return offer.OnDemandPrice
-		}
-		return offer.SpotPrice
-	}
-	offers = slices.DeleteFunc(slices.Clone(offers), func(offer drivers.Offer) bool {
-		_, hasAgent := boot.Agents[offer.Resources.Arch]
-		return price(offer) <= 0 || boot.Agents != nil && offer.Resources.Arch != "" && !hasAgent
-	})
-	if len(offers) == 0 {
-		return nil, fmt.Errorf("%w: %s offers no instance that fits", drivers.ErrInvalid, c.site.Provider.Name())
-	}
-	slices.SortStableFunc(offers, func(a, b drivers.Offer) int { return cmp.Compare(price(a), price(b)) })
-	if i := slices.IndexFunc(offers, func(offer drivers.Offer) bool { return offer.Market == c.shunned }); i >= 0 {
-		offers = slices.Concat(offers[:i], offers[i+1:], offers[i:i+1])
-	}
-	return offers, nil
-}
-
-func (c *Controller) intend(offer drivers.Offer, boot drivers.Boot) *state {
+func (c *Controller) intend(offer drivers.Offer, boot drivers.Boot, name string) *state {
 	id := "tenure-app-" + uuid.NewString() // cloud permissions are granted by this prefix
 	boot.Prefix = c.prefix + id + "/"
 	spec := drivers.LaunchSpec{ID: id, Market: offer.Market, OnDemand: c.opts.OnDemand, Resources: c.opts.Resources, Tags: c.tags, Boot: boot}
@@ -132,24 +100,33 @@ func (c *Controller) intend(offer drivers.Offer, boot drivers.Boot) *state {
 		// A service has no checkpoint to fall back on, so it bids high.
 		spec.MaxPrice = max(offer.OnDemandPrice, 2*offer.SpotPrice)
 	}
-	control := wire.Control{Speed: 1, Poll: c.opts.Poll, Heartbeat: c.opts.Silence / 6, Idle: idleLimit}
-	return &state{Format: record.Format, Launch: spec, Notice: offer.Notice, Control: control}
+	s := &state{Format: record.Format, Launch: spec, Notice: offer.Notice, Control: wire.Control{Speed: 1, Idle: idleLimit}, record: name}
+	c.fleet.request(s, offer)
+	return s
 }
 
-// confirm repeats the launch of s until its outcome is known. Unless ctx has
-// ended, an error means that there is no instance.
-func (c *Controller) confirm(ctx context.Context, s *state) error {
-	return probe.Await(ctx, pollsPerGet*c.opts.Poll, func() error {
-		if s.Instance == "" {
-			instance, err := c.site.Provider.Launch(ctx, s.Launch)
-			if errors.Is(err, drivers.ErrOutcomeUnknown) || errors.Is(err, drivers.ErrThrottled) {
-				return err
-			} else if err != nil {
-				return backoff.Permanent(err)
-			}
-			s.Instance = instance.ID
-		}
+// launch returns once the outcome of the launch of s is known. Unless ctx has
+// ended, an error means that there is no instance, and no record of it.
+func (c *Controller) launch(ctx context.Context, s *state) error {
+	in := c.fleet.track(s)
+	if err := c.drive(ctx, in, func() bool { return !in.State.Launching() }); err != nil || s.Instance != "" {
+		return err
+	}
+	return errors.Join(in.Trouble(), c.forget(ctx, s))
+}
+
+// order stores s and sends its Control to the agent, if the instance is there to read it.
+func (c *Controller) order(ctx context.Context, s *state) error {
+	in := c.fleet.track(s)
+	if !in.State.Live() {
 		return c.save(ctx, s)
+	}
+	c.fleet.Instruct(in)
+	return probe.Await(ctx, c.opts.Poll, func() error {
+		if err := cmp.Or(c.act(ctx, in), in.Trouble()); err != nil || in.Instructed() {
+			return backoff.Permanent(err)
+		}
+		return errors.New("the instance has not been given its orders")
 	})
 }
 
@@ -158,41 +135,16 @@ func (c *Controller) release(ctx context.Context, s *state) error {
 	if s == nil {
 		return nil
 	}
-	if s.Instance == "" {
-		// Only the launch itself can tell whether it happened: a listing may lag.
-		if err := c.confirm(ctx, s); err != nil && ctx.Err() != nil {
-			return err
-		}
-	}
-	if s.Instance != "" {
-		if err := c.terminate(ctx, s); err != nil {
-			return err
-		}
+	in := c.fleet.track(s)
+	err := c.drive(ctx, in, func() bool {
+		c.fleet.Release(in)
+		return in.State == fleet.Gone
+	})
+	if err != nil {
+		return err
 	}
 	c.keepLog(ctx, s)
 	return c.forget(ctx, s)
-}
-
-func (c *Controller) terminate(ctx context.Context, s *state) error {
-	began, ordered := time.Now(), false
-	return probe.Await(ctx, c.opts.Poll, func() error {
-		if !ordered {
-			switch err := c.site.Provider.Terminate(ctx, s.Instance); {
-			case errors.Is(err, drivers.ErrNotFound) && (s.Run > 0 || time.Since(began) > c.opts.Silence):
-				return nil // not just too new to be known
-			case errors.Is(err, drivers.ErrInvalid):
-				return backoff.Permanent(err)
-			case err != nil:
-				return err
-			}
-			ordered = true
-		}
-		instance, err := c.site.Provider.Get(ctx, s.Instance)
-		if err == nil && instance.State != drivers.StateEnded {
-			return fmt.Errorf("instance %s has not ended", s.Instance)
-		}
-		return unlessNotFound(err)
-	})
 }
 
 // deleteAll tries again, because listing a folder fails if the agent renames a file meanwhile.
@@ -205,5 +157,6 @@ func (c *Controller) forget(ctx context.Context, s *state) error {
 	if err := c.deleteAll(ctx, s.Launch.Boot.Prefix); err != nil {
 		return err
 	}
+	c.fleet.drop(s)
 	return c.site.Bucket.Delete(ctx, c.prefix+s.record)
 }

@@ -28,7 +28,7 @@ func (c *Controller) riskOf(ctx context.Context, instance drivers.Instance) stri
 // spareIsFit reports whether the program can move from a machine at risk. It marks a spare that never will be.
 func (c *Controller) spareIsFit(ctx context.Context) (bool, error) {
 	spare, err := c.load(ctx, spareRecord)
-	c.pulse.spared, c.pulse.spareUnfit = spare != nil, false
+	c.leaving.spared, c.leaving.spareUnfit = spare != nil, false
 	if spare == nil || spare.Instance == "" {
 		return false, err
 	}
@@ -39,8 +39,8 @@ func (c *Controller) spareIsFit(ctx context.Context) (bool, error) {
 	// A provider that does not answer changes nothing: the program stays.
 	instance, getErr := c.site.Provider.Get(ctx, spare.Instance)
 	known := getErr == nil
-	c.pulse.spareUnfit = known && (instance.State == drivers.StateEnded || c.riskOf(ctx, instance) != "")
-	return known && instance.State == drivers.StateRunning && status.Beat > 0 && !c.pulse.spareUnfit, nil
+	c.leaving.spareUnfit = known && (instance.State == drivers.StateEnded || c.riskOf(ctx, instance) != "")
+	return known && instance.State == drivers.StateRunning && status.Beat > 0 && !c.leaving.spareUnfit, nil
 }
 
 // dropSpare releases an unfit spare, and puts off the next.
@@ -49,6 +49,6 @@ func (c *Controller) dropSpare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.pulse.spareUnfit, c.pulse.spareAfter = false, time.Now().Add(pollsPerUnfitSpare*c.opts.Poll)
+	c.leaving.spareUnfit, c.leaving.spareAfter = false, time.Now().Add(pollsPerUnfitSpare*c.opts.Poll)
 	return c.release(ctx, spare)
 }

@@ -63,7 +63,7 @@ func runEnded(s *state, status wire.Status) error {
 // A notice is no loss to a program that is being stopped anyway.
 func (c *Controller) await(ctx context.Context, s *state, done func(wire.Status) error) error {
 	return probe.Await(ctx, c.opts.Poll, func() error {
-		status, err := c.sound(ctx, s)
+		status, err := c.watch(ctx, s)
 		switch lost, isLost := errors.AsType[lostError](err); {
 		case lost.notice && s.Control.Attempts[0].Stop != "":
 		case isLost:
@@ -128,10 +128,10 @@ func (c *Controller) bringUp(ctx context.Context, s *state, check heal.Check) er
 			return backoff.Permanent(fmt.Errorf("running the check: %s", ready.Error))
 		case len(check.Exec) > 0 && ready.Phase != wire.PhaseSucceeded:
 			return errors.New("it has not passed its check")
-		case c.pulse.host == "":
+		case c.fleet.track(s).Address == "":
 			return fmt.Errorf("instance %s has no address", s.Instance)
 		}
-		if s.Host, began = c.pulse.host, cmp.Or(began, time.Now()); !probe.Settled(check, began) {
+		if s.Host, began = c.fleet.track(s).Address, cmp.Or(began, time.Now()); !probe.Settled(check, began) {
 			return errors.New("it has only just started")
 		}
 		return probe.Network(ctx, check, s.address())

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/tenure/tenure/drivers"
 	"github.com/tenure/tenure/internal/link"
 )
 
@@ -14,47 +13,38 @@ import (
 // on serving from the old one while the spare boots, and a restart moves it over.
 
 // Prepare launches a spare if the last Observe found the program serving under a revocation notice, or at risk.
+// Otherwise it looks, now and then, for instances of the component that have no record.
 func (c *Controller) Prepare(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.staying || time.Since(c.pulse.spareTried) < pollsPerGet*c.opts.Poll {
+	if !c.staying {
+		return c.tidy(ctx)
+	} else if time.Since(c.leaving.spareTried) < pollsPerListing*c.opts.Poll {
 		return nil
 	}
-	c.pulse.spareTried = time.Now()
-	switch underNotice := !c.pulse.leaveBy.IsZero(); {
+	c.leaving.spareTried = time.Now()
+	switch underNotice := !c.leaving.leaveBy.IsZero(); {
 	case underNotice:
-	case c.pulse.spareUnfit:
+	case c.leaving.spareUnfit:
 		return c.dropSpare(ctx)
-	case time.Now().Before(c.pulse.spareAfter):
+	case time.Now().Before(c.leaving.spareAfter):
 		return nil
 	}
-	ctx, cancel := context.WithDeadline(ctx, cmp.Or(c.pulse.leaveBy, time.Now().Add(spareLaunchTime)))
+	ctx, cancel := context.WithDeadline(ctx, cmp.Or(c.leaving.leaveBy, time.Now().Add(spareLaunchTime)))
 	defer cancel()
 	if spare, err := c.load(ctx, spareRecord); spare != nil || err != nil {
 		return err
 	}
-	boot, err := c.boot(ctx)
-	if err == nil {
-		_, err = c.launchCheapest(ctx, boot, spareRecord)
-		c.pulse.spared = err == nil
-	}
+	_, err := c.launchBest(ctx, spareRecord)
+	c.leaving.spared = err == nil
 	return err
-}
-
-// patience is how long, on the wall clock, a program may stay after a notice.
-// The other half of the warning is for stopping its dependents.
-func (c *Controller) patience(s *state) time.Duration {
-	if simulator, ok := c.site.Provider.(drivers.Simulator); ok {
-		return time.Duration(float64(s.Notice/2) / simulator.Speed())
-	}
-	return s.Notice / 2
 }
 
 // prospects reports whether a lost instance has a spare, and whether the
 // program should stay where it is for the time being.
 func (c *Controller) prospects(ctx context.Context, s *state, lost lostError) (spared, stay bool, err error) {
 	spare, err := c.load(ctx, spareRecord)
-	stay = lost.notice && s.Ready && time.Now().Before(c.pulse.leaveBy)
+	stay = lost.notice && s.Ready && time.Now().Before(c.leaving.leaveBy)
 	if spare == nil || spare.Launch.ID == s.Launch.ID {
 		return false, stay, err
 	}

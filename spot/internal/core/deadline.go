@@ -139,7 +139,7 @@ func (t *task) decide(a *attempt) spot.Move {
 	// The policy wants upper bounds, which include the polls that an order and its answer take.
 	reaction := s.Market(4 * s.Poll)
 	if !s.Simulated {
-		reaction += s.ListingPause()
+		reaction += s.ListingPause
 	}
 	left := t.remainder(0)
 	left.Restart += left.Restart/4 + reaction

@@ -11,7 +11,7 @@ import (
 // replacement has been launched. A refused launch therefore costs it nothing.
 
 // considerMove asks, just after a checkpoint, whether another pool would finish the task for less.
-func (s *scheduler) considerMove(a *attempt) {
+func (a *attempt) considerMove() {
 	t, l, j := a.task, a.lease, a.task.job
 	alone := len(l.attempts) == 1 && len(t.open) == 1 && l.slots <= 1
 	free := a.Stop == "" && t.replacement == nil && t.due.IsZero() && t.state == TaskRunning
@@ -23,6 +23,11 @@ func (s *scheduler) considerMove(a *attempt) {
 	}
 }
 
+// overlaps reports whether an instance is a replacement for one that is still at work. The two count as one against a limit.
+func (l *lease) overlaps() bool {
+	return l.replaces != nil && l.replaces.current() != nil && l.replaces.current().lease.End == ""
+}
+
 func (t *task) replaceBy(l *lease) {
 	if l != nil {
 		t.replacement, l.replaces = l, t
@@ -30,13 +35,12 @@ func (t *task) replaceBy(l *lease) {
 }
 
 // move stops a task's attempt once its replacement exists, and then starts it there.
-func (s *scheduler) move(l *lease) {
+func (l *lease) move() {
 	t := l.replaces
 	a := t.current()
 	switch {
 	case a == nil:
 		t.replacement, l.replaces = nil, nil
-		s.gained(t.job)
 		l.assign(t, AttemptStarting)
 	case l.State.Live() && a.Stop == "":
 		a.stop(stopOrder(a.Work-t.savedWork() > t.job.checkpointCost())) // less work is quicker done again than saved

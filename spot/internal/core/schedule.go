@@ -55,7 +55,7 @@ func (c *Core) schedule() {
 		if j.active() {
 			s.addCopies(j)
 			s.tendQueues(j)
-			s.replan(j)
+			j.replan()
 		}
 	}
 }
@@ -64,7 +64,7 @@ func (s *scheduler) count(j *job) {
 	j.held, j.kept = 0, 0
 	for _, l := range j.leases {
 		l.dropStaleReplacement()
-		if l.State == fleet.Gone || l.End != "" || l.replaces != nil {
+		if l.State == fleet.Gone || l.End != "" || l.overlaps() {
 			continue
 		}
 		j.held++
@@ -104,7 +104,7 @@ func neediestFirst(a, b *job) int {
 func (s *scheduler) useOwn(j *job) {
 	for _, l := range j.leases {
 		if l.replaces != nil {
-			s.move(l)
+			l.move()
 		}
 	}
 	for _, l := range j.leases {
@@ -222,11 +222,11 @@ func (s *scheduler) launchForFirst(j *job) bool {
 }
 
 // replan reviews the attempts that have just checkpointed.
-func (s *scheduler) replan(j *job) {
+func (j *job) replan() {
 	for _, l := range j.leases {
 		for _, a := range l.attempts {
 			if a.replan && !a.ended && l.End == "" {
-				s.considerMove(a)
+				a.considerMove()
 				a.planCheckpoints()
 			}
 		}

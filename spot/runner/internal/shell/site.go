@@ -1,8 +1,6 @@
 package shell
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -12,9 +10,7 @@ import (
 	"gocloud.dev/blob"
 	"golang.org/x/sync/singleflight"
 
-	"github.com/tenure/tenure/drivers"
 	"github.com/tenure/tenure/internal/fleet"
-	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/spot/checkpoint"
 	"github.com/tenure/tenure/spot/internal/core"
 )
@@ -46,18 +42,6 @@ func (s *Site) Covers(leases []*core.LeaseRecord) error {
 		}
 	}
 	return nil
-}
-
-// Terminate ends an instance outside any fleet. It waits out throttling.
-func (s *Site) Terminate(ctx context.Context, provider, id string) error {
-	err := s.Provider(provider).Terminate(ctx, id)
-	for errors.Is(err, drivers.ErrThrottled) && retry.Sleep(ctx, time.Second) {
-		err = s.Provider(provider).Terminate(ctx, id)
-	}
-	if errors.Is(err, drivers.ErrNotFound) {
-		return nil
-	}
-	return err
 }
 
 // sites are those that a controller has opened, by their address's key.
