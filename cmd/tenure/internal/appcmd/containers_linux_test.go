@@ -155,7 +155,7 @@ func TestAStackSurvivesFiftyKills(t *testing.T) {
 			continue
 		}
 		kills++
-		if began := time.Now(); kills == 50 || random.IntN(2) == 0 {
+		if began := time.Now(); kills == 50 || random.IntN(3) == 0 {
 			awaitRecovery()
 			recoveries = append(recoveries, time.Since(began))
 		} else { // the next one strikes during the recovery

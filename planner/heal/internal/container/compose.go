@@ -36,8 +36,6 @@ type invocation struct {
 	secrets map[string]string
 	stdin   string
 	stdout  io.Writer
-	// stderr, if set, gets what an error would otherwise quote.
-	stderr io.Writer
 }
 
 func (i invocation) run(ctx context.Context) error {
@@ -50,9 +48,6 @@ func (i invocation) run(ctx context.Context) error {
 	}
 	var complaints bytes.Buffer
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(i.stdin), i.stdout, &complaints
-	if i.stderr != nil {
-		cmd.Stderr = i.stderr
-	}
 	// docker passes this signal on to its Compose plug-in, which SIGKILL would leave at work.
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 5*time.Second
 	switch err := cmd.Run(); {

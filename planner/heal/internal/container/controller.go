@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -67,11 +67,14 @@ type state struct {
 	Hash  string `json:"hash,omitempty"`
 	Label string `json:"label,omitempty"`
 	Image string `json:"image,omitempty"`
+	// Earlier lists, while starting, the runs that came before, whose exit status is not this start's.
+	Earlier []string `json:"earlier,omitempty"`
 }
 
 type phase string
 
 const (
+	starting phase = "starting"
 	wanted   phase = "running"
 	stopped  phase = "stopped"
 	released phase = "released"
@@ -234,7 +237,8 @@ func (c *Controller) Outcome(ctx context.Context) (definition string, done bool,
 	}
 	wasUp, err := c.stack.foundUp(ctx)
 	// A server in a stack that its user has stopped has ended with status 0 too.
-	byItself := s.Phase == wanted || s.Phase == "" && (c.opts.Awaited || wasUp)
+	byItself := s.Phase == wanted || s.Phase == "" && (c.opts.Awaited || wasUp) ||
+		s.Phase == starting && !slices.ContainsFunc(all, func(container inspection) bool { return slices.Contains(s.Earlier, container.run()) })
 	done = byItself && c.outdated(s, all) == "" && !slices.ContainsFunc(all, func(container inspection) bool { return !succeeded(container) })
 	return c.service.Hash + " " + cmp.Or(c.image, s.Image), done, err
 }
@@ -274,7 +278,7 @@ func (c *Controller) Remove(ctx context.Context) error {
 	}
 	if len(all) > 0 {
 		if log, _, err := logfile.Append(filepath.Join(c.dir, logfile.Name)); err == nil {
-			_ = c.stack.logs(ctx, c.name, log, "--tail", "10000") // some logging drivers keep nothing
+			_ = c.copyLogs(ctx, url.Values{"tail": {"10000"}}, log) // some logging drivers keep nothing
 			log.Close()
 		}
 		if err := c.stack.run(ctx, "rm", "--force", "--stop", "--", c.name); err != nil {
@@ -305,12 +309,4 @@ func (c *Controller) KillHost(ctx context.Context) (bool, error) {
 	killed, _ := c.KillProgram(ctx) // Podman would first wait out the grace
 	_, err = c.stack.engine.call(ctx, http.MethodDelete, "/containers/"+all[i].ID+"?force=1", nil)
 	return killed || err == nil, nil
-}
-
-// Logs copies the output that the engine has of the service and, if follow is set, goes on until ctx ends.
-func (c *Controller) Logs(ctx context.Context, follow bool, w io.Writer) error {
-	if !follow {
-		return c.stack.logs(ctx, c.name, w)
-	}
-	return c.stack.follow(ctx, c.name, w)
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -62,7 +61,8 @@ func newEngine(socket string) engine {
 	return engine{&http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}}
 }
 
-func (e engine) call(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+// open returns the body of a reply that is no error.
+func (e engine) open(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(ctx, method, "http://localhost"+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
@@ -71,16 +71,24 @@ func (e engine) call(ctx context.Context, method, path string, body []byte) ([]b
 	response, err := e.client.Do(request)
 	if err != nil {
 		return nil, fmt.Errorf("asking the container engine: %w", errors.Unwrap(err)) // without the made-up URL
+	} else if response.StatusCode < http.StatusBadRequest {
+		return response.Body, nil
 	}
 	defer response.Body.Close()
-	reply, err := io.ReadAll(io.LimitReader(response.Body, maxReply))
-	switch {
-	case response.StatusCode == http.StatusNotFound:
+	if response.StatusCode == http.StatusNotFound {
 		return nil, errNotFound
-	case response.StatusCode >= http.StatusBadRequest:
-		return nil, fmt.Errorf("the container engine answered %s: %.300s", response.Status, bytes.TrimSpace(reply))
 	}
-	return reply, err
+	reason, _ := io.ReadAll(io.LimitReader(response.Body, 300))
+	return nil, fmt.Errorf("the container engine answered %s: %s", response.Status, bytes.TrimSpace(reason))
+}
+
+func (e engine) call(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+	reply, err := e.open(ctx, method, path, body)
+	if err != nil {
+		return nil, err
+	}
+	defer reply.Close()
+	return io.ReadAll(io.LimitReader(reply, maxReply))
 }
 
 func ask[T any](ctx context.Context, e engine, method, path string, body []byte) (value T, err error) {
@@ -121,6 +129,7 @@ type inspection struct {
 
 func (i inspection) name() string  { return strings.TrimPrefix(i.Name, "/") }
 func (i inspection) running() bool { return i.State.Status == "running" }
+func (i inspection) run() string   { return i.ID + " " + i.State.StartedAt }
 func (i inspection) hash() string  { return i.Config.Labels["com.docker.compose.config-hash"] }
 
 // list returns the containers of a project, or of one of its services. Those of "compose run" do not count.
@@ -200,22 +209,4 @@ func (e engine) execute(ctx context.Context, id string, command []string) error 
 			return nil
 		}
 	}
-}
-
-// lastOutput returns the last lines that a container wrote since it started, if they can be had.
-func (e engine) lastOutput(ctx context.Context, container inspection) string {
-	started, _ := time.Parse(time.RFC3339Nano, container.State.StartedAt)
-	path := fmt.Sprintf("/containers/%s/logs?stdout=1&stderr=1&tail=5&since=%d", container.ID, max(started.Unix(), 0))
-	stream, _ := e.call(ctx, http.MethodGet, path, nil)
-	if container.Config.Tty {
-		return string(stream)
-	}
-	// Each piece has a header whose second half is its length.
-	const header = 8
-	var text []byte
-	for len(stream) >= header {
-		end := min(header+int(binary.BigEndian.Uint32(stream[header/2:])), len(stream))
-		text, stream = append(text, stream[header:end]...), stream[end:]
-	}
-	return string(text)
 }

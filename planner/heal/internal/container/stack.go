@@ -3,11 +3,9 @@ package container
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 	"slices"
 	"sync"
-	"time"
 )
 
 // A Stack operates on a Project. It is safe for concurrent use.
@@ -138,28 +136,3 @@ func (s *Stack) Build(ctx context.Context) (undo func(context.Context) error, er
 
 // Down removes the project's containers and networks. Its volumes and images stay.
 func (s *Stack) Down(ctx context.Context) error { return s.run(ctx, "down") }
-
-func (s *Stack) follow(ctx context.Context, service string, w io.Writer) error {
-	flags := []string{"--follow"}
-	for {
-		// Compose stops following a service that has no running container.
-		if err := s.logs(ctx, service, w, flags...); err != nil {
-			return err
-		}
-		flags = []string{"--follow", "--since", time.Now().Format(time.RFC3339Nano)}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(time.Second):
-		}
-	}
-}
-
-func (s *Stack) logs(ctx context.Context, service string, w io.Writer, flags ...string) error {
-	command, err := s.invocation(ctx, slices.Concat([]string{"logs", "--no-log-prefix"}, flags, []string{"--", service})...)
-	if err != nil {
-		return err
-	}
-	command.stdout, command.stderr = w, w
-	return command.run(ctx)
-}

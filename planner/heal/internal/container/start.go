@@ -32,8 +32,11 @@ func (c *Controller) start(ctx context.Context, s state) error {
 	if c.secrets, err = secret.Resolve(ctx, c.opts.Secrets, c.stack.project.Dir); err != nil {
 		return err
 	}
-	// Until Compose has run, an exit status is still that of an earlier run.
-	if err := c.save(s, stopped); err != nil {
+	s.Earlier = nil
+	for _, container := range before {
+		s.Earlier = append(s.Earlier, container.run())
+	}
+	if err := c.save(s, starting); err != nil {
 		return err
 	}
 	// Interrupting Compose could leave a container that starts after the stop that follows.
