@@ -95,6 +95,9 @@ func (d *Deployment) remove(ctx context.Context, names []string, isolate func(er
 	// Guests go before their hosts. A plan would rather let them vanish with those, and not run their scripts.
 	byDepth := map[int]protocol.Configuration{}
 	for _, name := range names {
+		if scripts, ok := d.controllers[name].(*lifecycle.Controller); ok {
+			scripts.Discard()
+		}
 		depth := 0
 		for c := d.components[name]; c.host() != ""; c = d.components[c.host()] {
 			depth++
@@ -113,7 +116,7 @@ func (d *Deployment) remove(ctx context.Context, names []string, isolate func(er
 			err = errors.Join(err, container.Remove(ctx))
 		}
 		// The guests of a failed host count as gone, which on this machine they are not.
-		if d.components[name].host() != "" && d.components[name].scripted() {
+		if d.components[name].scripted() {
 			err = errors.Join(err, d.controllers[name].Execute(ctx, protocol.Reset, nil))
 		}
 	}

@@ -183,7 +183,7 @@ func (r *templateReader) attribute(c *Component, self string, args []*yaml.Node,
 
 // address stands for the address of a node's machine, which becomes a dependency of c so that it is known in time.
 func (r *templateReader) address(c *Component, node *tosca.Node) string {
-	if hosts := r.subjects(node.Name, "HOST"); len(hosts) > 0 && node.Properties["command"].IsZero() && node.Properties["image"].IsZero() {
+	if hosts := r.subjects(node.Name, "HOST"); len(hosts) > 0 && isScripted(*node) {
 		node = hosts[len(hosts)-1]
 	}
 	if node.Name != c.Name && !slices.ContainsFunc(c.Needs, func(need Dependency) bool { return need.Name == node.Name }) {

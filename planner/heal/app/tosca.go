@@ -57,7 +57,7 @@ func (r *templateReader) warn(line int, format string, args ...any) {
 func (r *templateReader) component(node tosca.Node, dir string) Component {
 	managed, _ := r.template.Topology.Node(node.Name)
 	c := Component{Name: node.Name, Protocol: managed.Protocol, Location: node.Location.String(), dir: dir, line: node.Line}
-	scripted := node.Properties["command"].IsZero() && node.Properties["image"].IsZero()
+	scripted := isScripted(node)
 	r.setProperties(&c, node, scripted)
 	for _, need := range managed.Requirements {
 		dependency := Dependency{Name: need.Node, NoCascade: need.NoCascade}
@@ -87,6 +87,11 @@ func (r *templateReader) component(node tosca.Node, dir string) Component {
 	return c
 }
 
+// isScripted reports whether a node has no program. The image of a machine that scripts create is the machine's.
+func isScripted(node tosca.Node) bool {
+	return node.Properties["command"].IsZero() && (node.Properties["image"].IsZero() || hasType(node, "Compute") && len(node.Operations) > 0)
+}
+
 func hasType(node tosca.Node, part string) bool {
 	return slices.ContainsFunc(append([]string{node.Type}, node.Ancestors...), func(name string) bool {
 		return slices.Contains(strings.FieldsFunc(name, func(c rune) bool { return c == '.' || c == ':' }), part)
@@ -101,7 +106,7 @@ func (r *templateReader) setProperties(c *Component, node tosca.Node, scripted b
 		set, known := c.settings()[key]
 		switch function, _ := call(&value); {
 		case err != nil || value.IsZero():
-		case scripted && function != "": // it matters only if an input asks for it
+		case scripted && (function != "" || key == "image"): // it matters only if an input asks for it
 		case known:
 			err = set(&value)
 		case !scripted:
@@ -130,10 +135,10 @@ func (r *templateReader) setScripts(c *Component, node tosca.Node) {
 			r.fail(*c, fmt.Errorf("operation %s: %s is a URL, and only local files are run", operation.Name, file))
 			continue
 		}
-		if !path.IsAbs(file) {
-			file = path.Join(operation.Dir, file)
+		script := Script{File: filepath.FromSlash(file)}
+		if !path.IsAbs(file) && operation.Dir != "." { // a template that was not read from a file has no folder of its own
+			script.File = r.path(path.Join(operation.Dir, file))
 		}
-		script := Script{File: r.path(file)}
 		for _, name := range slices.Sorted(maps.Keys(operation.Inputs)) {
 			if err := r.setInput(c, &script, name, operation.Inputs[name]); err != nil {
 				r.fail(*c, fmt.Errorf("operation %s: input %s: %w", operation.Name, name, err))

@@ -87,7 +87,7 @@ func TestRealFilesPassADryRun(t *testing.T) {
 		problems := fmt.Sprint(dryRun(path))
 		reason := "runnable with its scripts"
 		for _, cause := range []string{
-			"anything to run", "must be text", "not known before", "it is a container", "has no value",
+			"anything to run", "not known before", "it is a container", "has no value",
 		} {
 			if strings.Contains(problems, cause) {
 				reason = cause

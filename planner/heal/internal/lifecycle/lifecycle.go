@@ -44,7 +44,8 @@ type Controller struct {
 	initial, running, resting string
 	tally                     probe.Tally
 	// checked is true once the check has passed for this Controller.
-	checked bool
+	checked    bool
+	discarding bool
 }
 
 type state struct {
@@ -123,6 +124,8 @@ func (c *Controller) Observe(ctx context.Context) (heal.Observation, error) {
 	switch {
 	case !c.declares(s.State):
 		return heal.Observation{State: protocol.Failed, Detail: "its protocol has changed"}, nil
+	case c.discarding && c.opts.Protocol == nil && s.State == c.initial && len(s.Begun) > 0:
+		seen.State = protocol.Stopped
 	case s.State != c.running:
 	case c.opts.Runner != nil:
 		if seen, err = c.opts.Runner.Observe(ctx); err != nil {
@@ -163,6 +166,10 @@ func (c *Controller) declares(name string) bool {
 	return slices.ContainsFunc(p.States, func(s protocol.State) bool { return s.Name == name })
 }
 
+// Discard makes the default protocol's release run the script of delete. A release
+// that is part of a repair does not, because that would destroy the component's data.
+func (c *Controller) Discard() { c.discarding = true }
+
 // Prepare lets the Runner get ready for a failure.
 func (c *Controller) Prepare(ctx context.Context) error {
 	if preparer, ok := c.opts.Runner.(heal.Preparer); ok {
@@ -184,12 +191,16 @@ func (c *Controller) Execute(ctx context.Context, operation string, addresses he
 	}
 	o := &run{Controller: c, state: &s, host: host, addresses: addresses}
 	switch {
-	case operation == protocol.Reset || c.opts.Protocol == nil && operation == protocol.Release:
-		return o.release(ctx)
+	case operation == protocol.Reset || c.opts.Protocol == nil && operation == protocol.Release && c.discarding:
+		return o.delete(ctx)
 	case c.opts.Protocol != nil:
 		return o.transition(ctx, operation)
 	case operation == protocol.Start || operation == protocol.Restart:
 		return o.start(ctx)
+	case operation == protocol.Release:
+		s.State = protocol.Unavailable
+		_ = o.stop(ctx, opStop) // the script may well fail on a program that has died
+		return c.save(&s)
 	case operation == protocol.Stop:
 		s.State = protocol.Stopped
 		return errors.Join(o.stop(ctx, opStop), c.save(&s))

@@ -123,8 +123,8 @@ func (r *run) stop(ctx context.Context, operation string) (err error) {
 	return err
 }
 
-// release takes the component to its initial state from wherever it is.
-func (r *run) release(ctx context.Context) error {
+// delete takes the component to its initial state from wherever it is.
+func (r *run) delete(ctx context.Context) error {
 	_ = r.stop(ctx, r.stopper()) // the script may well fail on a program that has died
 	if r.state.State != r.initial || len(r.state.Begun) > 0 {
 		// What never came to be may be impossible to delete.
