@@ -46,6 +46,7 @@ func (f *managerFlags) addSupervision(cmd *cobra.Command) {
 	flags.IntVar(&f.restarts, "restarts", f.restarts, "failures in a row after which a component is still repaired: at least 1, or -1 for no limit")
 	cli.DurationFlag(cmd, &supervisor.Poll, "poll", 0, "time between observations of a component (default 1s)")
 	cli.DurationFlag(cmd, &supervisor.Backoff, "backoff", 0, "wait before repairing a second failure in a row, doubled for each further one (default 1s)")
+	cli.DurationFlag(cmd, &supervisor.Patience, "patience", 0, "time for which dependents keep running while a component is restarted at the same address")
 	cli.DurationFlag(cmd, &supervisor.Stable, "stable", 0, "time for which a component must work for its failures to be forgotten (default 1m)")
 }
 
