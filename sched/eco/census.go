@@ -88,7 +88,7 @@ func (s *survey) outlook(g *group, needs Resources) outlook {
 	load, memory, capacity := float64(c.milliCPU+needs.MilliCPU), c.memory+float64(needs.Memory), g.class.capacity
 	ample := (float64(spare)/load - scarceSpare) / (ampleSpare - scarceSpare)
 	reach := min(float64(capacity.MilliCPU), math.Round(float64(capacity.Memory)*load/max(memory, 1)))
-	o := g.class.outlook(needs.MilliCPU, int64(reach), min(max(ample, 0), 1))
+	o := g.class.outlook(needs.MilliCPU, int64(reach), c.milliCPU, min(max(ample, 0), 1))
 	o.now = c.now
 	return o
 }

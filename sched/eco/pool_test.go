@@ -3,6 +3,7 @@ package eco_test
 import (
 	"math"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -86,6 +87,17 @@ func TestHostsAreRatedAtTheLoadsTheyWillHave(t *testing.T) {
 	hungry := eco.VM{ID: "v", Needs: size(2, 8)}
 	require.Equal(t, "h1", must(pool(eco.Options{}, curve(16, 60, 140), straight).Quote(hungry)).Host)
 	require.Equal(t, "h0", must(pool(eco.Options{}, curve(64, 60, 140), straight).Quote(hungry)).Host)
+}
+
+func TestASmallLoadWakesASmallHost(t *testing.T) {
+	t.Parallel()
+	large, small := must(eco.NewClass("large", size(256, 0), line(1, 160, 420))), must(eco.NewClass("small", size(128, 0), line(1, 65, 220)))
+	p := pool(eco.Options{}, slices.Concat(slices.Repeat([]*eco.Class{large}, 21), []*eco.Class{small})...)
+	require.Equal(t, "h21", must(p.Quote(vm("v", 8))).Host)
+	for i := range 20 {
+		must(p.Adopt(start, vm(strconv.Itoa(i), 256), "h"+strconv.Itoa(i)))
+	}
+	require.Equal(t, "h20", must(p.Quote(vm("v", 8))).Host, "a busy fleet will soon fill the more efficient one")
 }
 
 func TestAHostThatWillStayOnIsPreferred(t *testing.T) {

@@ -1,12 +1,15 @@
 package eco
 
-// The weights of a rate. They were chosen on the first half of the fleets of internal/fleets.
+// The weights of a rate. They were chosen on fleets 0 to 99 of internal/fleets.
 const (
 	// slopeWeight is how much a host's present load counts against its class's usual one.
 	slopeWeight = 0.7
 	// keepOnCharge is the surcharge on a host that would soon have emptied without the VM, and wakeCharge
 	// the further one on a host that is off. Both shrink as the VM fills more of the host.
 	keepOnCharge, wakeCharge = 0.2, 0.15
+	// A host that is woken spends earlyWeight of its time with only the VM and earlyShare of
+	// the fleet's load. That keeps a small fleet from waking a host that it cannot fill.
+	earlyWeight, earlyShare = 0.03, 0.05
 	// gapCharge is the surcharge on the share of a host that stays free, when spare CPU is scarce.
 	gapCharge = 0.12
 	// halfSettledHours is the summed age of its guests at which a host is as likely to stay on as to empty.
@@ -31,6 +34,8 @@ type outlook struct {
 	usualLoad int64
 	// usualRate is the watts per vCPU there.
 	usualRate float64
+	// earlyRate is the watts per vCPU of a host that has just been woken.
+	earlyRate float64
 	// ample falls from 1 to 0 as spare CPU gets scarce. Hosts are then packed
 	// tight whatever their curves, which leaves whole hosts free for large VMs.
 	ample float64
@@ -41,13 +46,15 @@ type outlook struct {
 	now int64
 }
 
-// outlook takes the most CPU that a host's memory lets it use, and how ample spare CPU is, from 0 to 1.
-func (c *Class) outlook(milliCPU, reach int64, ample float64) outlook {
+// outlook takes the most CPU that a host's memory lets it use, the fleet's load, and how ample spare CPU is, from 0 to 1.
+func (c *Class) outlook(milliCPU, reach, fleetLoad int64, ample float64) outlook {
 	reach = max(reach, milliCPU, 1)
 	load := max(min(c.bestLoad, reach), milliCPU)
 	_, watts := c.cheapest(load)
+	early := min(load, max(milliCPU+int64(earlyShare*float64(fleetLoad)), 1))
+	_, earlyWatts := c.cheapest(early)
 	return outlook{
-		class: c, usualLoad: load, usualRate: watts / cpus(load), ample: ample,
+		class: c, usualLoad: load, usualRate: watts / cpus(load), earlyRate: earlyWatts / cpus(early), ample: ample,
 		unfilled: 1 - float64(milliCPU)/float64(reach), milliCPU: milliCPU,
 	}
 }
@@ -58,21 +65,22 @@ func (c *Class) outlook(milliCPU, reach int64, ample float64) outlook {
 //	usual + ample × slopeWeight × (slope − usual)
 //	      + usual × unfilled × (keepOnCharge × (1 − settled) + wakeCharge if off)
 //	      + usual × (1 − ample) × gapCharge × share left free
+//	      + earlyWeight × (early − usual) if off
 //
 // slope is that of the power curve over the added load. Where it is below the usual rate, the difference
 // is idle power, which is saved only if the host stays on anyway, and so counts times settled.
 func (o *outlook) rate(on bool, busy int64, settled float64) float64 {
-	charge, excess := keepOnCharge+wakeCharge, 0.0
+	charge, extra := keepOnCharge+wakeCharge, earlyWeight*(o.earlyRate-o.usualRate)
 	if on {
-		charge = keepOnCharge * (1 - settled)
 		curve, more := o.class.curve, max(o.milliCPU, 1)
-		excess = (curve.Watts(float64(busy+more))-curve.Watts(float64(busy)))/cpus(more) - o.usualRate
+		excess := (curve.Watts(float64(busy+more))-curve.Watts(float64(busy)))/cpus(more) - o.usualRate
 		if excess < 0 {
 			excess *= settled
 		}
+		charge, extra = keepOnCharge*(1-settled), o.ample*slopeWeight*excess
 	}
 	gap := max(1-float64(busy+o.milliCPU)/float64(o.class.capacity.MilliCPU), 0)
-	rate := o.usualRate*(1+charge*o.unfilled+(1-o.ample)*gapCharge*gap) + o.ample*slopeWeight*excess
+	rate := o.usualRate*(1+charge*o.unfilled+(1-o.ample)*gapCharge*gap) + extra
 	// Rounding must not break the ties between hosts on one straight piece of a curve.
 	return max(float64(float32(rate)), leastRateShare*o.class.wattsPerCPU)
 }
@@ -107,6 +115,7 @@ func (o *outlook) offer(on bool, busy int64, settled float64) Offer {
 // schedulers that keep their own books. The offer names no host. Knowing nothing
 // of the fleet, it takes a host to be as likely to stay on as it is full.
 func (c *Class) Offer(busyMilliCPU, milliCPU int64) Offer {
-	o := c.outlook(milliCPU, c.capacity.MilliCPU, 0.5)
+	const manyHosts = 100
+	o := c.outlook(milliCPU, c.capacity.MilliCPU, manyHosts*c.capacity.MilliCPU, 0.5)
 	return o.offer(busyMilliCPU > 0, busyMilliCPU, min(float64(busyMilliCPU)/float64(c.capacity.MilliCPU), 1))
 }

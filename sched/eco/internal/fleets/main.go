@@ -3,7 +3,7 @@
 //
 //	go run ./sched/eco/internal/fleets -servers specpower.csv TRACE...
 //
-// Fleets 0 to 49 are for tuning. Fleets 50 to 99, the default, are held out for reporting.
+// Fleets 0 to 99 are for tuning. Fleets 100 to 149, the default, are held out for reporting.
 package main
 
 import (
@@ -33,7 +33,7 @@ func main() {
 	var e experiment
 	flag.StringVar(&e.servers, "servers", "", "CSV `file` of SPECpower results")
 	flag.StringVar(&e.save, "save", "", "write each fleet to this `folder`, for tenure eco simulate")
-	flag.Uint64Var(&e.first, "first", 50, "the first fleet's seed")
+	flag.Uint64Var(&e.first, "first", 100, "the first fleet's seed")
 	flag.Uint64Var(&e.count, "count", 50, "the number of fleets")
 	flag.Float64Var(&e.migrationsPerDay, "migrations-per-day", 200, "the budget of the run with migration")
 	flag.Parse()
