@@ -48,8 +48,8 @@ func (p *Pool) considerWhole(best *choice, vm *VM, mayWake bool) {
 	}
 }
 
-// consider rates a shortlist of running hosts with room, another of those that
-// would stay within their usual load, and one that is off.
+// consider rates a shortlist of running hosts that would stay within their usual
+// load, another of those that would go beyond it, and one host that is off.
 func (g *group) consider(best *choice, vm *VM, o outlook, mayWake bool) {
 	need, left := g.class.space(vm.Needs, vm.Needs.MilliCPU), shortlist
 	withinUsual := vm.Needs.MilliCPU + g.class.capacity.MilliCPU - o.usualLoad

@@ -23,7 +23,7 @@ const (
 //
 // It returns the VMs that were to start on a host that is off. They are no longer placed.
 // Actions about hosts or VMs that have since gone are passed over.
-func (f fleet) Failed(now time.Time, actions ...Action) ([]VM, error) {
+func (f *fleet) Failed(now time.Time, actions ...Action) ([]VM, error) {
 	for _, action := range actions {
 		if !slices.Contains([]ActionKind{PowerOn, PowerOff, SetFrequency, Resize, Migrate}, action.Kind) {
 			return nil, fmt.Errorf("%w: %q is no kind of action", ErrInvalid, action.Kind)

@@ -23,7 +23,7 @@ type HostStatus struct {
 }
 
 // Hosts returns the books, to compare with the real machines.
-func (f fleet) Hosts() []HostStatus {
+func (f *fleet) Hosts() []HostStatus {
 	b, unlock := f.owner.lock()
 	defer unlock()
 	var all []HostStatus
@@ -42,7 +42,7 @@ func (f fleet) Hosts() []HostStatus {
 
 // AddHosts takes in hosts that are empty and off, all of them or none. In a Global,
 // each joins the Pool of its Sector; a new Sector gets a Pool with the options of the first.
-func (f fleet) AddHosts(hosts ...Host) error {
+func (f *fleet) AddHosts(hosts ...Host) error {
 	if len(hosts) == 0 {
 		return nil
 	}
@@ -67,23 +67,23 @@ func (f fleet) AddHosts(hosts ...Host) error {
 
 // AdoptHosts books hosts as already on, as Adopt does those of its VMs. Maintain
 // powers off any that stay empty for the idle timeout.
-func (f fleet) AdoptHosts(now time.Time, names ...string) error {
+func (f *fleet) AdoptHosts(now time.Time, names ...string) error {
 	return f.changeHosts(names, func(h *host) { h.foundOn(now) })
 }
 
 // Cordon keeps new and migrating VMs off hosts, and leaves their power to the
 // operator: an empty one is not powered off. The VMs on them stay; see Drain.
-func (f fleet) Cordon(names ...string) error {
+func (f *fleet) Cordon(names ...string) error {
 	return f.changeHosts(names, func(h *host) { h.cordoned = true })
 }
 
 // Uncordon returns hosts to service.
-func (f fleet) Uncordon(names ...string) error {
+func (f *fleet) Uncordon(names ...string) error {
 	return f.changeHosts(names, func(h *host) { h.cordoned = false })
 }
 
 // changeHosts changes all of the named hosts, or none if one is unknown.
-func (f fleet) changeHosts(names []string, alter func(*host)) error {
+func (f *fleet) changeHosts(names []string, alter func(*host)) error {
 	b, unlock := f.owner.lock()
 	defer unlock()
 	hosts := make([]*host, len(names))
@@ -102,7 +102,7 @@ func (f fleet) changeHosts(names []string, alter func(*host)) error {
 // Drain cordons a host and migrates its VMs, outside any budget. A VM that no other
 // host has whole room for stays, and adds a *RejectedError to the error. The actions
 // are to be carried out even then, and Drain may be called again.
-func (f fleet) Drain(now time.Time, name string) ([]Action, error) {
+func (f *fleet) Drain(now time.Time, name string) ([]Action, error) {
 	b, unlock := f.owner.lock()
 	defer unlock()
 	h := b.host(name)
@@ -129,7 +129,7 @@ func (f fleet) Drain(now time.Time, name string) ([]Action, error) {
 
 // RemoveHost forgets a host, whether drained or dead. It returns the VMs that
 // were still on it, which are no longer placed.
-func (f fleet) RemoveHost(name string) ([]VM, error) {
+func (f *fleet) RemoveHost(name string) ([]VM, error) {
 	b, unlock := f.owner.lock()
 	defer unlock()
 	h := b.host(name)
