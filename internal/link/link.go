@@ -17,8 +17,8 @@ import (
 
 	"gocloud.dev/blob"
 	_ "gocloud.dev/blob/fileblob" // a folder is the default bucket
-	"gocloud.dev/gcerrors"
 
+	"github.com/tenure/tenure/internal/bucketerr"
 	"github.com/tenure/tenure/internal/format"
 	"github.com/tenure/tenure/internal/wire"
 )
@@ -69,7 +69,7 @@ func (m Mailbox) WriteControl(ctx context.Context, instancePrefix string, contro
 func (m Mailbox) ReadStatus(ctx context.Context, instancePrefix string) (wire.Status, time.Time, error) {
 	key := wire.StatusKey(instancePrefix)
 	object, err := m.Bucket.NewReader(ctx, key, nil)
-	if gcerrors.Code(err) == gcerrors.NotFound {
+	if bucketerr.Missing(err) {
 		return wire.Status{}, time.Time{}, nil
 	} else if err != nil {
 		return wire.Status{}, time.Time{}, err
@@ -120,7 +120,7 @@ func DeleteIf(ctx context.Context, bucket *blob.Bucket, prefix string, doomed fu
 		if !doomed(key) {
 			return nil
 		}
-		if err := bucket.Delete(ctx, key); gcerrors.Code(err) != gcerrors.NotFound {
+		if err := bucket.Delete(ctx, key); !bucketerr.Missing(err) {
 			return err
 		}
 		return nil

@@ -2,12 +2,15 @@ package checkpoint
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/google/uuid"
 	"github.com/klauspost/compress/zstd"
 )
@@ -151,14 +154,31 @@ func (p *packer) write(ctx context.Context, full *pack, content []byte) error {
 	}
 	buffer := buffers.Get().(*packBuffer)
 	compressed := zstd.EncodeAll(content, buffer[:0])
-	if err := p.store.write(ctx, full.key, "application/zstd", compressed); err != nil {
-		return err // a driver that has failed may still be reading the buffer
+	tries, err := p.store.writePack(ctx, full.key, compressed)
+	if err != nil {
+		return err
 	}
-	buffers.Put(buffer)
+	if tries == 1 { // a driver that has failed may still be reading the buffer
+		buffers.Put(buffer)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.uploaded += int64(len(compressed))
 	return nil
+}
+
+// writePack repeats a failed upload for about a second, so that one refusal among
+// thousands of packs does not undo a save. The GCS client repeats none by itself.
+func (s *Store) writePack(ctx context.Context, key string, compressed []byte) (tries int, err error) {
+	pauses := &backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, Multiplier: 3, RandomizationFactor: 0.5, MaxInterval: time.Second}
+	_, err = backoff.Retry(ctx, func() (struct{}, error) {
+		tries++
+		return struct{}{}, s.write(ctx, key, "application/zstd", compressed)
+	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(4))
+	if err != nil && !errors.Is(err, ErrBucket) {
+		err = bucketError(err) // ctx ended during a pause
+	}
+	return tries, err
 }
 
 // packs describes the packs that the chunks refer to.

@@ -20,7 +20,9 @@ import (
 	"time"
 
 	"gocloud.dev/blob"
-	"gocloud.dev/gcerrors"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tenure/tenure/internal/bucketerr"
 )
 
 var (
@@ -39,6 +41,8 @@ const (
 	maxSequence    = 999_999_999
 	// transfers is how many packs are in flight, which bounds memory.
 	transfers = 6
+	// deletions is how many objects Prune deletes at once. A GiB of checkpoint is 256 of them.
+	deletions = 16
 )
 
 // A Store reads and writes checkpoints. It is safe for concurrent use.
@@ -123,17 +127,27 @@ func (s *Store) Prune(ctx context.Context, opts PruneOptions) error {
 			if err != nil {
 				return err
 			}
-			for _, object := range objects {
-				if object.sequence > highest || reached[object.key] {
-					continue
-				}
-				if err := s.bucket.Delete(ctx, object.key); err != nil && gcerrors.Code(err) != gcerrors.NotFound {
-					return bucketError(err)
-				}
+			objects = slices.DeleteFunc(objects, func(o numberedObject) bool { return o.sequence > highest || reached[o.key] })
+			if err := s.delete(ctx, objects); err != nil {
+				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (s *Store) delete(ctx context.Context, objects []numberedObject) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(deletions)
+	for _, object := range objects {
+		group.Go(func() error {
+			if err := s.bucket.Delete(ctx, object.key); err != nil && !bucketerr.Missing(err) {
+				return bucketError(err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
 }
 
 type numberedObject struct {
@@ -174,7 +188,7 @@ func (s *Store) listOnce(ctx context.Context, folder string) ([]numberedObject, 
 // than limit. It uses buffer if that is large enough.
 func (s *Store) read(ctx context.Context, key string, limit int64, buffer []byte) ([]byte, error) {
 	r, err := s.bucket.NewReader(ctx, key, nil)
-	if gcerrors.Code(err) == gcerrors.NotFound {
+	if bucketerr.Missing(err) {
 		return nil, fmt.Errorf("%w: %s is missing", ErrCorrupt, key)
 	} else if err != nil {
 		return nil, bucketError(err)

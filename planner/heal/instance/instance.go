@@ -24,9 +24,9 @@ import (
 	"time"
 
 	"gocloud.dev/blob"
-	"gocloud.dev/gcerrors"
 
 	"github.com/tenure/tenure/drivers"
+	"github.com/tenure/tenure/internal/bucketerr"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/planner/heal"
 	"github.com/tenure/tenure/planner/heal/internal/label"
@@ -173,7 +173,7 @@ func (c *Controller) load(ctx context.Context, name string) (*state, error) {
 
 func (site Site) load(ctx context.Context, prefix, name string) (*state, error) {
 	data, err := site.Bucket.ReadAll(ctx, prefix+name)
-	if gcerrors.Code(err) == gcerrors.NotFound {
+	if bucketerr.Missing(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
