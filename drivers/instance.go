@@ -36,6 +36,7 @@ type Boot struct {
 	Agents map[string]AgentBinary `json:"agents,omitempty"`
 	// Image is the container image of the tasks to come, if they have one. A
 	// provider whose instances are themselves containers starts them from it.
+	// Others install a container runtime.
 	Image string `json:"image,omitempty"`
 	// CRIU asks for the criu command, which checkpoint mode "process" needs. A
 	// provider that cannot install it still launches the instance.
@@ -83,6 +84,9 @@ type Instance struct {
 	OnDemand bool        `json:"on_demand,omitempty"`
 	State    State       `json:"state"`
 	End      EndReason   `json:"end,omitempty"` // set once State is StateEnded
+	// Failure is what the provider says of an EndFailed, if anything. It wraps
+	// ErrNoCapacity if the launch was accepted and then found no machine.
+	Failure error `json:"-"`
 	// Addresses are IP addresses or host names, private ones first.
 	Addresses  []string          `json:"addresses,omitempty"`
 	Tags       map[string]string `json:"tags,omitempty"`

@@ -74,21 +74,6 @@ type AgentHost interface {
 	HasAgent() bool
 }
 
-// Resources is the size of an instance, or the least that a task needs.
-type Resources struct {
-	CPUs   float64 `json:"cpus,omitempty"`
-	Memory int64   `json:"memory,omitempty"` // bytes
-	GPUs   int     `json:"gpus,omitempty"`
-	Disk   int64   `json:"disk,omitempty"` // bytes; in an offer, 0 means any size
-	Arch   string  `json:"arch,omitempty"` // "amd64" or "arm64"; in a need, "" means the provider's default
-}
-
-// Covers reports whether r has everything that need asks for.
-func (r Resources) Covers(need Resources) bool {
-	return r.CPUs >= need.CPUs && r.Memory >= need.Memory && r.GPUs >= need.GPUs &&
-		(r.Disk == 0 || r.Disk >= need.Disk) && (need.Arch == "" || r.Arch == need.Arch)
-}
-
 // An Offer is a market and what it costs now. Prices are per instance-hour;
 // 0 means that the market is not sold that way.
 type Offer struct {

@@ -83,7 +83,7 @@ func New(cfg aws.Config, opts Options) (*Provider, error) {
 	opts.AdvisorURL = cmp.Or(opts.AdvisorURL, "https://spot-bid-advisor.s3.amazonaws.com/spot-advisor-data.json")
 	opts.Logger = cloud.Logger(opts.Logger)
 	p := &Provider{
-		opts: opts, config: cfg, selection: cloud.Selection{Zones: opts.Zones, Types: opts.Types},
+		opts: opts, config: cfg, selection: cloud.Selection{Zones: opts.Zones, Types: opts.Types, OwnImage: opts.Image != ""},
 		ec2:     ec2.NewFromConfig(cfg, ec2.WithAPIOptions(pace(opts.RateScale))),
 		pricing: pricing.NewFromConfig(cfg, func(o *pricing.Options) { o.Region = priceListRegion(cfg.Region) }),
 		images:  map[imageKind]*cloud.Cache[image]{},

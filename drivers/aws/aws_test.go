@@ -1,6 +1,7 @@
 package aws_test
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -40,6 +41,7 @@ func TestRefusals(t *testing.T) {
 		{Code: "UnfulfillableCapacity"}:                                          drivers.ErrNoCapacity,
 		{Code: "Unsupported"}:                                                    drivers.ErrNoCapacity,
 		{Code: "InsufficientFreeAddressesInSubnet"}:                              drivers.ErrNoCapacity,
+		{Code: "PendingVerification"}:                                            drivers.ErrNoCapacity,
 		{Code: "SpotMaxPriceTooLow"}:                                             drivers.ErrPriceTooLow,
 		{Code: "MaxSpotInstanceCountExceeded"}:                                   drivers.ErrQuota,
 		{Code: "VcpuLimitExceeded"}:                                              drivers.ErrQuota,
@@ -62,8 +64,33 @@ func TestAcceptedLaunchThatDies(t *testing.T) {
 		got, err := rig.Get(t.Context(), instance.ID)
 		require.NoError(t, err)
 		assert.Equal(t, drivers.EndFailed, got.End, code)
+		assert.ErrorContains(t, got.Failure, code)
+		assert.Equal(t, i == 0, errors.Is(got.Failure, drivers.ErrNoCapacity), code)
 		assert.Equal(t, vm.Ended.Unix(), got.EndedAt.Unix())
 	}
+}
+
+func TestGPUs(t *testing.T) {
+	cloud := fakecloud.Options{Extra: []fakecloud.Extra{
+		{Name: "g4dn.xlarge", CPUs: 5, GPUs: 1, GPU: "T4", GPUMiB: 16384}, {Name: "p3.2xlarge", CPUs: 8, GPUs: 1, GPU: "V100", GPUMiB: 16384},
+		{Name: "g6f.large", CPUs: 2, GPU: "L4", GPUMiB: 2861},
+	}}
+	const l4, t4, v100 = "g6.xlarge 1 L4 24", "g4dn.xlarge 1 T4 16", "p3.2xlarge 1 V100 16"
+	rig := driver.Start(t, cloud, cloudtest.Settings{})
+	assert.Equal(t, []string{l4, t4}, rig.GPUOffers(t, drivers.Resources{GPUs: 1}), "the default image cannot drive a V100")
+	assert.Equal(t, []string{l4}, rig.GPUOffers(t, drivers.Resources{GPUMemory: 24 << 30}))
+	assert.Equal(t, []string{t4}, rig.GPUOffers(t, drivers.Resources{GPUModel: "NVIDIA Tesla t4"}))
+	rig = driver.Start(t, cloud, cloudtest.Settings{Types: []string{"p3.*"}})
+	assert.Equal(t, []string{v100}, rig.GPUOffers(t, drivers.Resources{GPUs: 1}))
+}
+
+func TestARefusalNamesItsQuota(t *testing.T) {
+	rig := driver.Start(t, fakecloud.Options{}, cloudtest.Settings{})
+	rig.Cloud.Inject(fakecloud.Fault{Op: fakecloud.Launch, Code: "MaxSpotInstanceCountExceeded", Status: http.StatusBadRequest})
+	spec := rig.Spec("a")
+	spec.Market.Type = rig.Cloud.Types.GPU
+	_, err := rig.Launch(t.Context(), spec)
+	assert.ErrorContains(t, err, `"All G and VT Spot Instance Requests" (L-3819A6DF)`)
 }
 
 func TestBids(t *testing.T) {

@@ -32,7 +32,7 @@ func (p *Provider) fetchTypes(ctx context.Context) (map[string]drivers.Resources
 		for _, info := range page.InstanceTypes {
 			ordinary := aws.ToBool(info.CurrentGeneration) && !aws.ToBool(info.BurstablePerformanceSupported) && !aws.ToBool(info.BareMetal)
 			if size := sizeOf(info); size.Arch != "" && p.selection.AllowsType(string(info.InstanceType), ordinary) {
-				sizes[string(info.InstanceType)] = size
+				sizes[string(info.InstanceType)] = p.selection.Drivable(size, cloud.OpenDriverRuns(size.GPUModel))
 			}
 		}
 	})
@@ -49,11 +49,21 @@ func sizeOf(info types.InstanceTypeInfo) drivers.Resources {
 		}
 	}
 	for _, gpu := range cloud.Value(info.GpuInfo).Gpus {
-		if strings.EqualFold(aws.ToString(gpu.Manufacturer), "NVIDIA") {
+		if strings.EqualFold(aws.ToString(gpu.Manufacturer), "NVIDIA") && aws.ToInt32(gpu.Count) > 0 { // a fraction counts as 0
 			size.GPUs += int(aws.ToInt32(gpu.Count))
+			size.GPUModel, size.GPUMemory = aws.ToString(gpu.Name), advertised(aws.ToInt32(cloud.Value(gpu.MemoryInfo).SizeInMiB))
 		}
 	}
 	return size
+}
+
+// advertised gives 24 GiB for a card of "24 GB", which EC2 lists as either 24576 or 22888 MiB.
+func advertised(mib int32) int64 {
+	bytes := int64(mib) << 20
+	if gigabytes := (bytes + 1<<20) / 1e9; gigabytes*1e9 > bytes {
+		return gigabytes * cloud.GiB
+	}
+	return bytes
 }
 
 func (p *Provider) fetchSubnets(ctx context.Context) (map[string]string, error) {

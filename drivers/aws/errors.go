@@ -16,6 +16,7 @@ var errorKinds = map[string]error{
 	"UnfulfillableCapacity":             drivers.ErrNoCapacity,
 	"Unsupported":                       drivers.ErrNoCapacity,
 	"InsufficientFreeAddressesInSubnet": drivers.ErrNoCapacity,
+	"PendingVerification":               drivers.ErrNoCapacity, // on the first use of a region, for minutes or hours
 	"SpotMaxPriceTooLow":                drivers.ErrPriceTooLow,
 	"MaxSpotInstanceCountExceeded":      drivers.ErrQuota,
 	"VcpuLimitExceeded":                 drivers.ErrQuota,

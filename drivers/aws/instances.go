@@ -2,8 +2,10 @@ package aws
 
 import (
 	"context"
+	"errors"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -119,8 +121,12 @@ func (p *Provider) instance(vm types.Instance) drivers.Instance {
 		instance.State = drivers.StateRunning
 	default:
 		instance.State, instance.End = drivers.StateEnded, drivers.EndUnknown
-		if reason, known := endReasons[aws.ToString(cloud.Value(vm.StateReason).Code)]; known {
+		code := aws.ToString(cloud.Value(vm.StateReason).Code)
+		if reason, known := endReasons[code]; known {
 			instance.End = reason
+		}
+		if instance.End == drivers.EndFailed {
+			instance.Failure = cloud.Wrap(errorKinds[strings.TrimPrefix(code, "Server.")], errors.New(code))
 		}
 		instance.EndedAt, _ = time.Parse(time.DateTime, transitionTime.FindString(aws.ToString(vm.StateTransitionReason)))
 	}

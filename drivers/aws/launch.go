@@ -51,7 +51,7 @@ func (p *Provider) launch(ctx context.Context, spec drivers.LaunchSpec) (drivers
 	// The SDK's retries would repeat capacity errors, and hide a lost reply behind a later refusal.
 	reply, err := p.ec2.RunInstances(ctx, request, func(o *ec2.Options) { o.Retryer = aws.NopRetryer{} })
 	if err != nil {
-		return drivers.Instance{}, classify(err)
+		return drivers.Instance{}, nameQuota(classify(err), spec)
 	} else if len(reply.Instances) == 0 {
 		return drivers.Instance{}, errors.New("RunInstances returned no instance")
 	}
@@ -76,7 +76,7 @@ func (p *Provider) request(ctx context.Context, spec drivers.LaunchSpec) (*ec2.R
 	} else if len(script) > maxUserData {
 		return nil, fmt.Errorf("%w: the setup script makes the user-data %d bytes; EC2 takes %d", drivers.ErrInvalid, len(script), maxUserData)
 	}
-	image, err := p.image(ctx, imageKind{arch: size.Arch, gpu: spec.Resources.GPUs > 0})
+	image, err := p.image(ctx, imageKind{arch: size.Arch, gpu: cloud.WantsGPU(spec.Resources)})
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +86,7 @@ func (p *Provider) request(ctx context.Context, spec drivers.LaunchSpec) (*ec2.R
 		ImageId: image.ImageId, InstanceType: types.InstanceType(spec.Market.Type),
 		SubnetId: new(subnets[spec.Market.Zone]), SecurityGroupIds: p.opts.SecurityGroups,
 		UserData:            new(base64.StdEncoding.EncodeToString([]byte(script))),
-		BlockDeviceMappings: volumes(image, spec.Resources),
+		BlockDeviceMappings: volumes(image, cloud.RoomGiB(spec)),
 		// The second hop lets a container reach the instance's identity.
 		MetadataOptions:                   &types.InstanceMetadataOptionsRequest{HttpTokens: types.HttpTokensStateRequired, HttpPutResponseHopLimit: aws.Int32(2)},
 		InstanceInitiatedShutdownBehavior: types.ShutdownBehaviorTerminate,
@@ -113,14 +113,14 @@ func (p *Provider) request(ctx context.Context, spec drivers.LaunchSpec) (*ec2.R
 }
 
 // volumes overrides every volume of the image, which may have asked to keep them.
-func volumes(image image, need drivers.Resources) (mappings []types.BlockDeviceMapping) {
+func volumes(image image, roomGiB int64) (mappings []types.BlockDeviceMapping) {
 	for _, mapping := range image.BlockDeviceMappings {
 		if mapping.Ebs == nil {
 			continue
 		}
 		volume := &types.EbsBlockDevice{DeleteOnTermination: new(true)}
 		if aws.ToString(mapping.DeviceName) == aws.ToString(image.RootDeviceName) {
-			volume.VolumeSize = new(int32(cloud.DiskGiB(int64(aws.ToInt32(mapping.Ebs.VolumeSize))+freeGiB, need)))
+			volume.VolumeSize = new(aws.ToInt32(mapping.Ebs.VolumeSize) + freeGiB + int32(roomGiB))
 		}
 		mappings = append(mappings, types.BlockDeviceMapping{DeviceName: mapping.DeviceName, Ebs: volume})
 	}

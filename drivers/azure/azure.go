@@ -87,6 +87,8 @@ type Provider struct {
 	sizes  cloud.Cache[map[spot.Market]size]
 	prices cloud.Cache[map[priceKey]retailPrice]
 	rates  cloud.Cache[map[string]spot.InterruptionRate]
+
+	imageSize cloud.ImageSize
 }
 
 // plainName keeps names that go into queries from being read as anything else.
@@ -112,7 +114,7 @@ func newProvider(scope Scope, credential azcore.TokenCredential, opts Options) (
 	opts.PricesURL = cmp.Or(opts.PricesURL, "https://prices.azure.com/api/retail/prices")
 	opts.Logger = cloud.Logger(opts.Logger)
 	p = &Provider{
-		scope: scope, opts: opts, selection: cloud.Selection{Zones: opts.Zones, Types: opts.Types},
+		scope: scope, opts: opts, selection: cloud.Selection{Zones: opts.Zones, Types: opts.Types, OwnImage: opts.Image != ""},
 		activityLog: cloud.NewPacer(50, 50.0/60, opts.RateScale), graph: cloud.NewPacer(15, 3, opts.RateScale),
 	}
 	if err := p.resolveReferences(); err != nil {

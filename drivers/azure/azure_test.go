@@ -46,6 +46,7 @@ func TestRefusals(t *testing.T) {
 		{Code: "OperationNotAllowed", Message: "exceeds LowPriorityCores"}:    drivers.ErrQuota,
 		{Code: "OperationNotAllowed", Message: "FSv2 Family Cores quota"}:     drivers.ErrQuota,
 		{Code: "OperationNotAllowed", Message: "Total Regional Cores quota"}:  drivers.ErrQuota,
+		{Code: "StaticPublicIPCountLimitReached"}:                             drivers.ErrQuota,
 		{Code: "QuotaExceeded", Status: 409}:                                  drivers.ErrQuota,
 		{Code: "OperationNotAllowed", Message: "the disk is under its image"}: drivers.ErrInvalid,
 		{Code: "TooManyRequests", Status: 429}:                                drivers.ErrThrottled,
@@ -80,6 +81,40 @@ func TestOvertakenOperationIsNoEviction(t *testing.T) {
 	got, err := rig.Get(t.Context(), instance.ID)
 	require.NoError(t, err)
 	assert.Equal(t, drivers.EndFailed, got.End)
+}
+
+func TestAFailedUpdateEndsNoVM(t *testing.T) {
+	rig := driver.Start(t, fakecloud.Options{}, cloudtest.Settings{})
+	instance, vm := rig.MustLaunch(t, rig.Spec("a"))
+	rig.Cloud.FailUpdate(vm.ID)
+	got, err := rig.Get(t.Context(), instance.ID)
+	require.NoError(t, err)
+	listed, err := rig.List(t.Context(), nil)
+	require.NoError(t, err)
+	again, _ := rig.MustLaunch(t, rig.Spec("a"))
+	for _, seen := range []drivers.Instance{got, listed[0], again} {
+		assert.Equal(t, drivers.StateRunning, seen.State)
+	}
+}
+
+func TestLargeImage(t *testing.T) { driver.LargeImage(t) }
+
+func TestGPUs(t *testing.T) {
+	cloud := fakecloud.Options{Extra: []fakecloud.Extra{
+		{Name: "Standard_NV6ads_A10_v5", CPUs: 6, GPUs: 1}, {Name: "Standard_NV4as_v4", CPUs: 4, GPUs: 1}, {Name: "Standard_NC6s_v3", CPUs: 6, GPUs: 1},
+		{Name: "Standard_NC24ads_A100_v4", CPUs: 24, GPUs: 1}, {Name: "Standard_ND96asr_v4", CPUs: 96, GPUs: 8},
+	}}
+	const t4, a100, smallA100 = "Standard_NC4as_T4_v3 1 T4 16", "Standard_NC24ads_A100_v4 1 A100 80", "Standard_ND96asr_v4 8 A100 40"
+	rig := driver.Start(t, cloud, cloudtest.Settings{})
+	assert.Equal(t, []string{t4, a100, smallA100}, rig.GPUOffers(t, drivers.Resources{GPUs: 1}), "the default image drives no other")
+	assert.Equal(t, []string{a100}, rig.GPUOffers(t, drivers.Resources{GPUModel: "a100", GPUMemory: 80e9}))
+	spec := rig.Spec("a")
+	spec.Market.Type, spec.Resources.GPUs = rig.Cloud.Types.GPU, 1
+	_, vm := rig.MustLaunch(t, spec)
+	assert.Equal(t, "Standard", vm.Security)
+
+	rig = driver.Start(t, cloud, cloudtest.Settings{Types: []string{"*A10_*"}})
+	assert.Equal(t, []string{"Standard_NV6ads_A10_v5 1 A10 4"}, rig.GPUOffers(t, drivers.Resources{GPUs: 1}))
 }
 
 func TestEvictionWithoutTheActivityLog(t *testing.T) {

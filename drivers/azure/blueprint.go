@@ -32,7 +32,7 @@ func (p *Provider) blueprint(ctx context.Context, spec drivers.LaunchSpec) (vm a
 		return vm, fmt.Errorf("%w: %v is not on offer", drivers.ErrInvalid, spec.Market)
 	}
 	script, err := boot.Script(spec, boot.Machine{
-		Cloud: "azure", Arch: size.Arch, Setup: p.opts.Setup,
+		Cloud: "azure", Arch: size.Arch, Setup: p.opts.Setup, Identity: p.opts.Identity,
 		DeleteURL: p.managerURL(p.vmResource(spec.ID), url.Values{"api-version": {"2024-07-01"}}), DeleteAudience: p.manager.Audience,
 	})
 	if err != nil {
@@ -50,10 +50,14 @@ func (p *Provider) blueprint(ctx context.Context, spec drivers.LaunchSpec) (vm a
 		},
 		Properties: &armcompute.VirtualMachineProperties{
 			HardwareProfile: &armcompute.HardwareProfile{VMSize: new(armcompute.VirtualMachineSizeTypes(spec.Market.Type))},
-			StorageProfile:  p.storage(size.Arch, spec.Resources),
+			StorageProfile:  p.storage(size.Arch, spec),
 			NetworkProfile:  p.network(spec.ID, tags),
 			OSProfile:       p.system(spec.ID, script),
 		},
+	}
+	if cloud.WantsGPU(spec.Resources) && p.image == nil {
+		// A subscription may default to Secure Boot, which refuses unsigned GPU drivers.
+		vm.Properties.SecurityProfile = &armcompute.SecurityProfile{SecurityType: new(armcompute.SecurityTypesStandard)}
 	}
 	if zone, zonal := strings.CutPrefix(spec.Market.Zone, p.scope.Region+"-"); zonal {
 		vm.Zones = []*string{&zone}
@@ -85,21 +89,21 @@ func defaultImage(arch string, need drivers.Resources) *armcompute.ImageReferenc
 	publisher, offer, sku := "Canonical", "ubuntu-24_04-lts", "server"
 	if arch == "arm64" {
 		sku = "server-arm64"
-	} else if need.GPUs > 0 {
+	} else if cloud.WantsGPU(need) {
 		publisher, offer, sku = "microsoft-dsvm", "ubuntu-hpc", "2404"
 	}
 	return &armcompute.ImageReference{Publisher: &publisher, Offer: &offer, SKU: &sku, Version: new("latest")}
 }
 
-func (p *Provider) storage(arch string, need drivers.Resources) *armcompute.StorageProfile {
+func (p *Provider) storage(arch string, spec drivers.LaunchSpec) *armcompute.StorageProfile {
 	disk := &armcompute.OSDisk{
 		CreateOption: new(armcompute.DiskCreateOptionTypesFromImage), DeleteOption: new(armcompute.DiskDeleteOptionTypesDelete),
 		ManagedDisk: &armcompute.ManagedDiskParameters{StorageAccountType: new(armcompute.StorageAccountTypesStandardSSDLRS)},
 	}
-	if need.Disk > 0 {
-		disk.DiskSizeGB = new(int32(cloud.DiskGiB(imageGiB, need)))
+	if room := cloud.RoomGiB(spec); room > 0 {
+		disk.DiskSizeGB = new(int32(p.imageSize.AtLeast(imageGiB) + room))
 	}
-	return &armcompute.StorageProfile{ImageReference: cmp.Or(p.image, defaultImage(arch, need)), OSDisk: disk}
+	return &armcompute.StorageProfile{ImageReference: cmp.Or(p.image, defaultImage(arch, spec.Resources)), OSDisk: disk}
 }
 
 func (p *Provider) network(name string, tags map[string]*string) *armcompute.NetworkProfile {

@@ -24,6 +24,7 @@ var errorKinds = map[string]error{
 	"SpotPriceGreaterThanProvidedMaxPrice":  drivers.ErrPriceTooLow,
 	"QuotaExceeded":                         drivers.ErrQuota,
 	"PublicIPCountLimitReached":             drivers.ErrQuota,
+	"StaticPublicIPCountLimitReached":       drivers.ErrQuota,
 	"ResourceNotFound":                      drivers.ErrNotFound,
 	"NotFound":                              drivers.ErrNotFound,
 	// What an operation, which has no HTTP status of its own, says of wrong settings.

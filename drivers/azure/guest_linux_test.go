@@ -14,6 +14,7 @@ func TestUserData(t *testing.T) {
 			return "azblob://jobs?storage_account=store&protocol=http&localemu=true&domain=" + address, nil
 		},
 		AgentPath: "/store/jobs/a%20b/agent",
+		ClientID:  fakecloud.GuestKeyID,
 		Authorized: func(r *http.Request) bool {
 			return r.Header.Get("Authorization") == "Bearer "+fakecloud.GuestToken+" for https://storage.azure.com/" && r.Header.Get("X-Ms-Version") != ""
 		},

@@ -167,6 +167,16 @@ func statuses(vm *armcompute.VirtualMachine) []*armcompute.InstanceViewStatus {
 	return cloud.Value(cloud.Value(vm.Properties).InstanceView).Statuses
 }
 
+// powerState is "" if the VM has none, or it was not asked for.
+func powerState(vm *armcompute.VirtualMachine) string {
+	for _, status := range statuses(vm) {
+		if state, ok := strings.CutPrefix(cloud.Value(status.Code), "PowerState/"); ok {
+			return state
+		}
+	}
+	return ""
+}
+
 func (p *Provider) instance(vm *armcompute.VirtualMachine) drivers.Instance {
 	properties := cloud.Value(vm.Properties)
 	var zone string
@@ -184,16 +194,17 @@ func (p *Provider) instance(vm *armcompute.VirtualMachine) drivers.Instance {
 	}
 	instance.LaunchID, instance.Tags = cloud.Untag(tags)
 
-	for _, status := range statuses(vm) {
-		if code := cloud.Value(status.Code); code == "PowerState/stopped" || code == "PowerState/deallocated" {
-			instance.State, instance.End = drivers.StateEnded, drivers.EndTerminated
-		}
+	power := powerState(vm)
+	if power == "stopped" || power == "deallocated" {
+		instance.State, instance.End = drivers.StateEnded, drivers.EndTerminated
 	}
 	switch cloud.Value(properties.ProvisioningState) {
 	case "Creating": // which can pass through a stopped state
 		instance.State, instance.End = drivers.StatePending, ""
-	case "Failed":
-		instance.State, instance.End = drivers.StateEnded, drivers.EndFailed
+	case "Failed": // which is about the last operation, such as a policy's update of a healthy VM
+		if power != "running" && properties.InstanceView != nil {
+			instance.State, instance.End = drivers.StateEnded, drivers.EndFailed
+		}
 	case "Deleting":
 		instance.State, instance.End = drivers.StateEnded, drivers.EndUnknown
 	}

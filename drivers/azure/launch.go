@@ -20,6 +20,9 @@ import (
 // lack of capacity shows, and deletes what a failed one leaves behind.
 func (p *Provider) Launch(ctx context.Context, spec drivers.LaunchSpec) (drivers.Instance, error) {
 	instance, err := p.launch(ctx, spec)
+	if p.imageSize.Learn(err) {
+		instance, err = p.launch(ctx, spec)
+	}
 	return instance, cloud.Settle(err)
 }
 
@@ -78,7 +81,7 @@ func (p *Provider) existing(ctx context.Context, name string) (drivers.Instance,
 		return drivers.Instance{}, err
 	}
 	for _, status := range statuses(vm) {
-		if code, failed := strings.CutPrefix(cloud.Value(status.Code), "ProvisioningState/failed/"); failed {
+		if code, failed := strings.CutPrefix(cloud.Value(status.Code), "ProvisioningState/failed/"); failed && powerState(vm) != "running" {
 			return drivers.Instance{}, p.discard(ctx, name, &refusal{Code: code, Message: cloud.Value(status.Message)})
 		}
 	}

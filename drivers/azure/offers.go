@@ -17,7 +17,8 @@ import (
 	"github.com/tenure/tenure/spot"
 )
 
-const notice = 30 * time.Second
+// Azure promises up to 30 seconds, and says that evictions often come in under 10.
+const notice = 10 * time.Second
 
 // market takes the zone's number, which is empty for a size that has no zones.
 func (p *Provider) market(zone, vmSize string) spot.Market {
@@ -47,6 +48,7 @@ func (p *Provider) Offers(ctx context.Context, need drivers.Resources) ([]driver
 
 type size struct {
 	drivers.Resources
+	family     string // which has a quota of its own
 	soldAsSpot bool
 }
 
@@ -60,6 +62,7 @@ func (p *Provider) fetchSizes(ctx context.Context) (map[spot.Market]size, error)
 			if cloud.Value(sku.ResourceType) != "virtualMachines" || !p.selection.AllowsType(name, ordinary) {
 				continue
 			}
+			size.Resources = p.selection.Drivable(size.Resources, drivenByHPCImage(size.GPUModel))
 			for _, zone := range openZones(sku) {
 				sizes[p.market(zone, name)] = size
 			}
@@ -83,6 +86,8 @@ func sizeOf(sku *armcompute.ResourceSKU) (s size, ordinary bool) {
 	if has["CpuArchitectureType"] == "Arm64" {
 		s.Arch = "arm64"
 	}
+	s.GPUModel, s.GPUMemory = gpuOf(cloud.Value(sku.Name), s.CPUs)
+	s.family = cloud.Value(sku.Family)
 	s.soldAsSpot = has["LowPriorityCapable"] == "True"
 	bootsDefaultImage := strings.Contains(has["HyperVGenerations"], "V2") && has["ConfidentialComputingType"] == ""
 	return s, bootsDefaultImage && !strings.HasPrefix(cloud.Value(sku.Name), "Standard_B")

@@ -60,6 +60,10 @@ func insertError(operation *computepb.Operation) error {
 		kind = cmp.Or(kind, errorKinds[failure.GetCode()])
 		text = failure.GetCode() + ": " + failure.GetMessage()
 	}
-	// A repeat would only replay this operation, so even an internal error is final.
-	return fmt.Errorf("%w: %s", cmp.Or(kind, cloud.ByStatus(code), drivers.ErrNoCapacity), text)
+	// A repeat would only replay this operation, so even throttling or an internal error is final.
+	kind = cmp.Or(kind, cloud.ByStatus(code))
+	if kind == nil || errors.Is(kind, drivers.ErrThrottled) {
+		kind = drivers.ErrNoCapacity
+	}
+	return fmt.Errorf("%w: %s", kind, text)
 }

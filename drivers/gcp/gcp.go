@@ -65,6 +65,7 @@ type Provider struct {
 	operations   *compute.ZoneOperationsClient
 	regions      *compute.RegionsClient
 	machineTypes *compute.MachineTypesClient
+	accelerators *compute.AcceleratorTypesClient
 	advice       *compute.AdviceClient
 	billing      *cloudbilling.APIService
 	clients      []io.Closer
@@ -75,6 +76,8 @@ type Provider struct {
 	zones cloud.Cache[[]string]
 	sizes cloud.Cache[catalog]
 	rates cloud.Cache[rates]
+
+	imageSize cloud.ImageSize
 }
 
 // New returns a Provider, which must be closed. It makes no request.
@@ -86,7 +89,7 @@ func New(ctx context.Context, project, region string, opts Options) (*Provider, 
 	opts.ServiceAccount = cmp.Or(opts.ServiceAccount, "tenure@"+project+".iam.gserviceaccount.com")
 	pacer := func() cloud.Pacer { return cloud.NewPacer(100, 20, opts.RateScale) }
 	p := &Provider{
-		project: project, region: region, opts: opts, selection: cloud.Selection{Zones: opts.Zones, Types: opts.Types},
+		project: project, region: region, opts: opts, selection: cloud.Selection{Zones: opts.Zones, Types: opts.Types, OwnImage: opts.Image != ""},
 		reads: pacer(), lists: pacer(), writes: pacer(), polls: pacer(),
 	}
 	// The clients keep their context to refresh credentials with.
@@ -110,6 +113,7 @@ func (p *Provider) connect(ctx context.Context) (err error) {
 		dial(ctx, p, &p.operations, compute.NewZoneOperationsRESTClient, options),
 		dial(ctx, p, &p.regions, compute.NewRegionsRESTClient, options),
 		dial(ctx, p, &p.machineTypes, compute.NewMachineTypesRESTClient, options),
+		dial(ctx, p, &p.accelerators, compute.NewAcceleratorTypesRESTClient, options),
 		dial(ctx, p, &p.advice, compute.NewAdviceRESTClient, options),
 	)
 }

@@ -37,7 +37,7 @@ func TestRefusals(t *testing.T) {
 		{Code: "UNSUPPORTED_OPERATION", InOperation: true}:                                  drivers.ErrNoCapacity,
 		{Code: "INTERNAL_ERROR", Status: 500, InOperation: true}:                            drivers.ErrNoCapacity,
 		{Code: "QUOTA_EXCEEDED", Status: 403, InOperation: true}:                            drivers.ErrQuota,
-		{Code: "RESOURCE_OPERATION_RATE_EXCEEDED", Status: 403, InOperation: true}:          drivers.ErrThrottled,
+		{Code: "RESOURCE_OPERATION_RATE_EXCEEDED", Status: 403, InOperation: true}:          drivers.ErrNoCapacity,
 		{Code: "SERVICE_ACCOUNT_ACCESS_DENIED", InOperation: true}:                          drivers.ErrInvalid,
 		{Code: "quotaExceeded", Status: 403}:                                                drivers.ErrQuota,
 		{Code: "rateLimitExceeded", Status: 403}:                                            drivers.ErrThrottled,
@@ -55,6 +55,34 @@ func TestTheCloudEnforcesTheLifetime(t *testing.T) {
 	rig := driver.Start(t, fakecloud.Options{}, cloudtest.Settings{})
 	_, vm := rig.MustLaunch(t, rig.Spec("a"))
 	assert.Equal(t, 62*time.Minute, vm.RunLimit)
+}
+
+func TestLargeImage(t *testing.T) { driver.LargeImage(t) }
+
+func TestGPUsAttachedToN1(t *testing.T) {
+	cloud := fakecloud.Options{Extra: []fakecloud.Extra{{Name: "n1-standard-8", CPUs: 8}, {Name: "n1-standard-64", CPUs: 64}}}
+	rig := driver.Start(t, cloud, cloudtest.Settings{})
+	assert.Equal(t, []string{"n1-standard-8+t4x2 2 T4 16", "n1-standard-8+t4x4 4 T4 16", "n1-standard-64+t4x4 4 T4 16"}, rig.GPUOffers(t, drivers.Resources{GPUs: 2}))
+	assert.Equal(t, []string{"g2-standard-4 1 L4 24"}, rig.GPUOffers(t, drivers.Resources{GPUMemory: 17 << 30}))
+	assert.Equal(t, []string{"n1-standard-64 0  0"}, rig.GPUOffers(t, drivers.Resources{CPUs: 64}))
+
+	spec := rig.Spec("a")
+	spec.Resources = drivers.Resources{GPUs: 2, GPUModel: "t4"}
+	offers, err := rig.Offers(t.Context(), spec.Resources)
+	require.NoError(t, err)
+	require.Len(t, offers, 3, "the other zone has none")
+	assert.InDelta(t, 8*fakecloud.CPUPrice+32*fakecloud.GiBPrice+2*fakecloud.GPUPrice, offers[0].SpotPrice, 1e-9)
+	spec.Market = offers[0].Market
+	instance, vm := rig.MustLaunch(t, spec)
+	assert.Equal(t, []string{"n1-standard-8", "zones/us-central1-a/acceleratorTypes/nvidia-tesla-t4", "pd-balanced"}, []string{vm.Type, vm.Attached, vm.DiskType})
+	assert.Equal(t, 2, vm.AttachedCount)
+	assert.Contains(t, vm.Image, "with-nvidia")
+	got, err := rig.Get(t.Context(), instance.ID)
+	require.NoError(t, err)
+	assert.Equal(t, spec.Market, got.Market)
+
+	rig = driver.Start(t, cloud, cloudtest.Settings{Types: []string{"n1-standard-8+v100x1"}})
+	assert.Equal(t, []string{"n1-standard-8+v100x1 1 V100 16"}, rig.GPUOffers(t, drivers.Resources{GPUs: 1}))
 }
 
 func TestReusedNameDoesNotInheritAPreemption(t *testing.T) {

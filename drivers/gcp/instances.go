@@ -167,7 +167,7 @@ func (p *Provider) Terminate(ctx context.Context, id string) error {
 func (p *Provider) instance(vm *computepb.Instance) drivers.Instance {
 	zone := path.Base(vm.GetZone())
 	instance := drivers.Instance{
-		ID: zone + "/" + vm.GetName(), Market: p.market(zone, path.Base(vm.GetMachineType())),
+		ID: zone + "/" + vm.GetName(), Market: p.market(zone, marketType(vm)),
 		OnDemand: vm.GetScheduling().GetProvisioningModel() != "SPOT", LaunchedAt: parseTime(vm.GetCreationTimestamp()),
 	}
 	instance.LaunchID, instance.Tags = cloud.Untag(vm.GetLabels())

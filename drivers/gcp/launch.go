@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -26,9 +27,16 @@ const (
 	longestRun = 120 * 24 * time.Hour
 )
 
+// hardDiskByDefault matches the series of the first two generations. At a boot
+// disk's size their default, pd-standard, sustains only a few megabytes a second.
+var hardDiskByDefault = regexp.MustCompile(`^(e2|n1|n2d?|t2[ad]|c2d?|m[12]|a2|g2)-`)
+
 // Launch implements drivers.Provider. It waits for the operation, in which a lack of capacity shows.
 func (p *Provider) Launch(ctx context.Context, spec drivers.LaunchSpec) (drivers.Instance, error) {
 	instance, err := p.launch(ctx, spec)
+	if p.imageSize.Learn(err) {
+		instance, err = p.launch(ctx, spec)
+	}
 	return instance, cloud.Settle(err)
 }
 
@@ -106,15 +114,26 @@ func (p *Provider) blueprint(ctx context.Context, spec drivers.LaunchSpec) (*com
 	}
 	labels := cloud.Tags(spec)
 	disk := &computepb.AttachedDiskInitializeParams{SourceImage: new(p.image(size.Arch, spec.Resources)), Labels: labels}
-	if spec.Resources.Disk > 0 || p.opts.Image == "" { // a user's image may be of any size
-		disk.DiskSizeGb = new(cloud.DiskGiB(imageGiB, spec.Resources))
+	if room := cloud.RoomGiB(spec); room > 0 || p.opts.Image == "" {
+		disk.DiskSizeGb = new(p.imageSize.AtLeast(imageGiB) + room)
+	}
+	zone := "zones/" + spec.Market.Zone
+	if hardDiskByDefault.MatchString(size.machineType) {
+		disk.DiskType = new(zone + "/diskTypes/pd-balanced")
+	}
+	var attached []*computepb.AcceleratorConfig
+	if size.attached() {
+		attached = append(attached, &computepb.AcceleratorConfig{
+			AcceleratorType: new(zone + "/acceleratorTypes/" + size.accelerator), AcceleratorCount: new(int32(size.GPUs)),
+		})
 	}
 	return &computepb.Instance{
 		Name: &spec.ID, Labels: labels,
-		MachineType:       new("zones/" + spec.Market.Zone + "/machineTypes/" + spec.Market.Type),
+		MachineType:       new(zone + "/machineTypes/" + size.machineType),
+		GuestAccelerators: attached,
 		Disks:             []*computepb.AttachedDisk{{Boot: new(true), AutoDelete: new(true), InitializeParams: disk}},
 		NetworkInterfaces: []*computepb.NetworkInterface{p.networkInterface()},
-		Scheduling:        scheduling(spec, size.GPUs > 0),
+		Scheduling:        scheduling(spec, size.accelerator != ""),
 		Metadata:          &computepb.Metadata{Items: []*computepb.Items{{Key: new("startup-script"), Value: &script}}},
 		ServiceAccounts:   []*computepb.ServiceAccount{{Email: &p.opts.ServiceAccount, Scopes: []string{"https://www.googleapis.com/auth/cloud-platform"}}},
 	}, nil
@@ -124,7 +143,7 @@ func (p *Provider) image(arch string, need drivers.Resources) string {
 	switch {
 	case p.opts.Image != "":
 		return p.opts.Image
-	case need.GPUs > 0:
+	case cloud.WantsGPU(need):
 		return "projects/ubuntu-os-accelerator-images/global/images/family/ubuntu-accelerator-2404-" + arch + "-with-nvidia-580"
 	case arch == "arm64":
 		return "projects/debian-cloud/global/images/family/debian-13-arm64"

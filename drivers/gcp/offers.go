@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,13 +22,6 @@ const (
 	computeEngine = "services/6F81-5844-456A" // in the billing catalog
 )
 
-type size struct {
-	drivers.Resources
-	gpuModel string
-}
-
-type catalog map[spot.Market]size
-
 func (p *Provider) market(zone, machineType string) spot.Market {
 	return spot.Market{Provider: p.Name(), Zone: zone, Type: machineType}
 }
@@ -47,56 +39,19 @@ func (p *Provider) Offers(ctx context.Context, need drivers.Resources) ([]driver
 	}
 	var offers []drivers.Offer
 	for market, size := range sizes {
+		if size.attached() && !cloud.WantsGPU(need) {
+			continue
+		}
 		offers = append(offers, drivers.Offer{
-			Market: market, Resources: size.Resources, Notice: notice,
-			SpotPrice: rates.price("Preemptible", market.Type, size), OnDemandPrice: rates.price("OnDemand", market.Type, size),
+			Market: market, Resources: p.selection.Drivable(size.Resources, cloud.OpenDriverRuns(size.GPUModel)), Notice: notice,
+			SpotPrice: rates.price("Preemptible", size), OnDemandPrice: rates.price("OnDemand", size),
 		})
 	}
 	return p.selection.Offers(offers, need), nil
 }
 
-func (p *Provider) fetchZones(ctx context.Context) (zones []string, err error) {
-	region, err := p.regions.Get(ctx, &computepb.GetRegionRequest{Project: p.project, Region: p.region})
-	for _, link := range region.GetZones() {
-		zones = append(zones, path.Base(link))
-	}
-	return zones, classify(err)
-}
-
-func (p *Provider) fetchSizes(ctx context.Context) (catalog, error) {
-	zones, err := p.zones.Get(ctx, cloud.CatalogAge, p.fetchZones)
-	if err != nil {
-		return nil, err
-	}
-	sizes := catalog{}
-	for _, zone := range zones {
-		for kind, err := range p.machineTypes.List(ctx, &computepb.ListMachineTypesRequest{Project: p.project, Zone: zone}).All() {
-			if err != nil {
-				return nil, classify(err)
-			}
-			// The sum of rates is wrong for shared cores, and leaves out local SSDs.
-			if !kind.GetIsSharedCpu() && kind.GetDeprecated() == nil && p.selection.AllowsType(kind.GetName(), kind.GetBundledLocalSsds() == nil) {
-				sizes[p.market(zone, kind.GetName())] = sizeOf(kind)
-			}
-		}
-	}
-	return sizes, nil
-}
-
-func sizeOf(kind *computepb.MachineType) size {
-	s := size{Resources: drivers.Resources{CPUs: float64(kind.GetGuestCpus()), Memory: int64(kind.GetMemoryMb()) << 20, Arch: "amd64"}}
-	if kind.GetArchitecture() == "ARM64" {
-		s.Arch = "arm64"
-	}
-	for _, accelerator := range kind.GetAccelerators() {
-		s.GPUs += int(accelerator.GetGuestAcceleratorCount())
-		s.gpuModel = gpuModel(accelerator.GetGuestAcceleratorType())
-	}
-	return s
-}
-
-// gpuModel is the same for "Nvidia Tesla A100 80GB" and "nvidia-a100-80gb".
-func gpuModel(name string) string {
+// gpuPart is the same for "Nvidia Tesla A100 80GB" and "nvidia-a100-80gb".
+func gpuPart(name string) string {
 	return strings.NewReplacer("tesla ", "", "tesla-", "", " ", "-").Replace(strings.ToLower(name))
 }
 
@@ -104,9 +59,9 @@ func gpuModel(name string) string {
 type rates map[[2]string]float64
 
 // price is 0 if the rate of any part is unknown.
-func (r rates) price(usage, machineType string, s size) (sum float64) {
-	family, _, _ := strings.Cut(machineType, "-")
-	for part, count := range map[string]float64{family + " Core": s.CPUs, family + " Ram": float64(s.Memory) / cloud.GiB, s.gpuModel: float64(s.GPUs)} {
+func (r rates) price(usage string, s size) (sum float64) {
+	family, _, _ := strings.Cut(s.machineType, "-")
+	for part, count := range map[string]float64{family + " Core": s.CPUs, family + " Ram": float64(s.Memory) / cloud.GiB, gpuPart(s.accelerator): float64(s.GPUs)} {
 		rate := r[[2]string{usage, part}]
 		if count > 0 && rate == 0 {
 			return 0
@@ -127,7 +82,7 @@ func partOf(description string) string {
 		return strings.ToLower(cmp.Or(m[1], "c2")) + " " + m[2]
 	}
 	if m := gpuSKU.FindStringSubmatch(description); m != nil {
-		return gpuModel(m[1])
+		return gpuPart(m[1])
 	}
 	return ""
 }
@@ -151,7 +106,11 @@ func (p *Provider) fetchRates(ctx context.Context) (rates, error) {
 }
 
 // History implements drivers.Historian with the capacity advice API's spot prices.
+// It has none for a type with attached GPUs.
 func (p *Provider) History(ctx context.Context, market spot.Market, since time.Time) (spot.History, error) {
+	if strings.Contains(market.Type, gpuSeparator) {
+		return cloud.History(market, nil, since, time.Now()), nil
+	}
 	if err := p.reads.Wait(ctx); err != nil {
 		return spot.History{}, err
 	}

@@ -66,6 +66,8 @@ type Options struct {
 	ServiceAccount string
 	// Secret names a Secret whose keys become environment variables.
 	Secret string
+	// PullSecret names a Secret with which to pull images from a private registry.
+	PullSecret string
 	// Claim names a PersistentVolumeClaim that holds a file:// bucket. It is
 	// mounted at the bucket's path.
 	Claim string
@@ -213,9 +215,10 @@ func (p *Provider) observe(ctx context.Context, pod *corev1.Pod) drivers.Instanc
 	err := p.pods.Delete(ctx, pod.Name, metav1.DeleteOptions{
 		GracePeriodSeconds: new(int64(0)), Preconditions: &metav1.Preconditions{ResourceVersion: &pod.ResourceVersion},
 	})
-	p.opts.Logger.Warn("a Pod has not started in time", "pod", pod.Name, "cause", pendingCause(pod), "delete_error", err)
+	p.opts.Logger.Warn("a Pod has not started in time", "pod", pod.Name, "cause", failure(pod), "delete_error", err)
 	if err == nil {
 		instance.State, instance.End, instance.EndedAt = drivers.StateEnded, drivers.EndFailed, now
+		instance.Failure = failure(pod)
 	}
 	return instance
 }

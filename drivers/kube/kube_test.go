@@ -3,6 +3,7 @@ package kube_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -10,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/tenure/tenure/drivers"
 	"github.com/tenure/tenure/drivers/drivertest"
@@ -57,6 +59,7 @@ func TestEndReasons(t *testing.T) {
 			"node-lost":      {corev1.PodStatus{Phase: running, Conditions: disrupted("DeletionByTaintManager")}, 1, drivers.EndRevoked},
 			"node-deleted":   {corev1.PodStatus{Phase: failed, Conditions: disrupted("DeletionByPodGC")}, 1, drivers.EndRevoked},
 			"node-pressure":  {corev1.PodStatus{Phase: failed, Reason: "Evicted"}, 0, drivers.EndRevoked},
+			"own-disk-limit": {corev1.PodStatus{Phase: failed, Reason: "Evicted", Message: "Pod ephemeral local storage usage exceeds the total limit of containers 1Gi."}, 0, drivers.EndFailed},
 			"node-shutdown":  {corev1.PodStatus{Phase: failed, Reason: "Terminated"}, 0, drivers.EndRevoked},
 			"idle":           {corev1.PodStatus{Phase: corev1.PodSucceeded}, 0, drivers.EndTerminated},
 			"deadline":       {corev1.PodStatus{Phase: failed, Reason: "DeadlineExceeded"}, 0, drivers.EndTerminated},
@@ -89,10 +92,14 @@ func TestPodThatNeverStartsIsGivenUp(t *testing.T) {
 	onBoth(t, func(c *cluster) {
 		provider := c.open("start_timeout=1ns")
 		c.launch(provider, spec("stuck"))
+		require.NoError(c, c.setStatus("stuck", corev1.PodStatus{Conditions: []corev1.PodCondition{
+			{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: "0/3 nodes are available"},
+		}}))
 		for range 2 {
 			got, err := provider.Get(c.Context(), "stuck")
 			require.NoError(c, err)
 			require.Equal(c, drivers.EndFailed, got.End)
+			require.ErrorIs(c, got.Failure, drivers.ErrNoCapacity)
 		}
 		pod, err := c.pods.Get(c.Context(), "stuck", metav1.GetOptions{})
 		require.NoError(c, err)
@@ -118,7 +125,7 @@ func TestOthersPodsAreLeftAlone(t *testing.T) {
 
 func TestPodSpec(t *testing.T) {
 	onBoth(t, func(c *cluster) {
-		provider := c.open("zones=a&spot=pool=spot&nodes=team=ml&tolerate=pool=spot:NoSchedule&service_account=jobs&secret=keys&labels=owner=me")
+		provider := c.open("zones=a&spot=pool=spot&nodes=team=ml&tolerate=pool=spot:NoSchedule&service_account=jobs&secret=keys&labels=owner=me&pull_secret=registry")
 		s := spec("spot")
 		s.Market.Zone, s.Tags = "a", map[string]string{"not-a-label-": "_x", "job": "j"}
 		s.Resources = drivers.Resources{CPUs: 1.5, Memory: 1 << 30, Disk: 1 << 31, GPUs: 2, Arch: "arm64"}
@@ -133,6 +140,9 @@ func TestPodSpec(t *testing.T) {
 		agent := pod.Spec.Containers[0]
 		require.Equal(c, []string{"mine:1", "jobs", "keys"}, []string{agent.Image, pod.Spec.ServiceAccountName, agent.EnvFrom[0].SecretRef.Name})
 		require.Contains(c, agent.Command, "$$(HOME)/")
+		require.Equal(c, "registry", pod.Spec.ImagePullSecrets[0].Name)
+		require.Equal(c, "true", pod.Annotations["karpenter.sh/do-not-disrupt"])
+		require.Contains(c, agent.VolumeMounts, corev1.VolumeMount{Name: "shm", MountPath: "/dev/shm"})
 		requests := agent.Resources.Requests
 		require.Equal(c, []string{"1500m", "1Gi", "2Gi", "2"}, []string{
 			requests.Cpu().String(), requests.Memory().String(), requests.StorageEphemeral().String(),
@@ -155,6 +165,42 @@ func TestPodSpec(t *testing.T) {
 			_, err := provider.Launch(c.Context(), s)
 			require.ErrorIs(c, err, drivers.ErrInvalid, bucket)
 			require.NotContains(c, err.Error(), "hunter2")
+		}
+	})
+}
+
+// The scheduler's own matcher is the judge.
+func TestPodsGoToNodesWithTheGPU(t *testing.T) {
+	nodes := map[string]map[string]string{
+		"plain":      {},
+		"t4":         {"nvidia.com/gpu.product": "Tesla-T4", "nvidia.com/gpu.memory": "15360"},
+		"rtx":        {"nvidia.com/gpu.product": "NVIDIA-GeForce-RTX-4090", "nvidia.com/gpu.memory": "24564"},
+		"eks-l4":     {"karpenter.k8s.aws/instance-gpu-name": "l4", "karpenter.k8s.aws/instance-gpu-memory": "22888"},
+		"gke-a100":   {"cloud.google.com/gke-accelerator": "nvidia-tesla-a100"},
+		"spot-a100":  {"cloud.google.com/gke-accelerator": "nvidia-a100-80gb", "pool": "spot"},
+		"large-a100": {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-80GB", "nvidia.com/gpu.memory": "81920"},
+	}
+	onBoth(t, func(c *cluster) {
+		provider, count := c.open("spot=pool=spot"), 0
+		for need, want := range map[drivers.Resources][]string{
+			{GPUModel: "Tesla T4"}:                  {"t4"},
+			{GPUModel: "NVIDIA GeForce RTX 4090"}:   {"rtx"},
+			{GPUModel: "a100"}:                      {"gke-a100", "large-a100"},
+			{GPUModel: "A100", GPUMemory: 80 << 30}: {"large-a100"},
+			{GPUMemory: 24 << 30}:                   {"rtx", "eks-l4", "gke-a100", "large-a100"},
+		} {
+			count++
+			s := spec(fmt.Sprint("gpu-", count))
+			s.Resources, s.OnDemand = need, true
+			selector, err := nodeaffinity.NewNodeSelector(c.launch(provider, s).Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
+			require.NoError(c, err)
+			var got []string
+			for name, labels := range nodes {
+				if selector.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: labels}}) {
+					got = append(got, name)
+				}
+			}
+			require.ElementsMatch(c, want, got, "%+v", need)
 		}
 	})
 }

@@ -31,10 +31,11 @@ const (
 	nodeLossAfter = 30 * time.Second
 )
 
-var spotTaints = []string{"cloud.google.com/gke-spot", "kubernetes.azure.com/scalesetpriority"}
-
 func podSize(need drivers.Resources) drivers.Resources {
 	need.CPUs, need.Arch = cmp.Or(need.CPUs, 1), cmp.Or(need.Arch, "amd64")
+	if cloud.WantsGPU(need) {
+		need.GPUs = max(need.GPUs, 1)
+	}
 	return need
 }
 
@@ -49,8 +50,12 @@ func (p *Provider) newPod(spec drivers.LaunchSpec) (*corev1.Pod, error) {
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: spec.ID, Finalizers: []string{finalizer},
-			Labels:      merge(p.opts.Labels, tagLabels(spec.Tags), map[string]string{cloud.LaunchTag: spec.ID}),
-			Annotations: map[string]string{recordAnnotation: string(annotation)},
+			Labels: merge(p.opts.Labels, tagLabels(spec.Tags), map[string]string{cloud.LaunchTag: spec.ID}),
+			Annotations: map[string]string{
+				recordAnnotation: string(annotation),
+				// Autoscalers would otherwise evict working Pods to pack nodes more tightly.
+				"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+			},
 		},
 		Spec: corev1.PodSpec{
 			RestartPolicy: corev1.RestartPolicyNever, ServiceAccountName: p.opts.ServiceAccount,
@@ -62,6 +67,9 @@ func (p *Provider) newPod(spec drivers.LaunchSpec) (*corev1.Pod, error) {
 	if spec.MaxLifetime > 0 {
 		pod.Spec.ActiveDeadlineSeconds = seconds(spec.MaxLifetime)
 	}
+	if p.opts.PullSecret != "" {
+		pod.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: p.opts.PullSecret}}
+	}
 	p.place(&pod.Spec, spec)
 	if err := p.addContainers(&pod.Spec, spec); err != nil {
 		return nil, err
@@ -70,45 +78,6 @@ func (p *Provider) newPod(spec drivers.LaunchSpec) (*corev1.Pod, error) {
 		p.opts.Customize(pod)
 	}
 	return pod, nil
-}
-
-// place says on which nodes the Pod may run.
-func (p *Provider) place(pod *corev1.PodSpec, spec drivers.LaunchSpec) {
-	pod.NodeSelector = merge(p.opts.Nodes, map[string]string{corev1.LabelOSStable: "linux", corev1.LabelArchStable: podSize(spec.Resources).Arch})
-	if spec.Market.Zone != "" {
-		pod.NodeSelector[corev1.LabelTopologyZone] = spec.Market.Zone
-	}
-	tolerate := func(key string) {
-		pod.Tolerations = append(pod.Tolerations, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists})
-	}
-	for _, key := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
-		pod.Tolerations = append(pod.Tolerations, corev1.Toleration{
-			Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: seconds(nodeLossAfter),
-		})
-	}
-	if spec.Resources.GPUs > 0 {
-		tolerate(gpu)
-	}
-	if !spec.OnDemand {
-		maps.Copy(pod.NodeSelector, p.opts.SpotNodes)
-		for _, key := range spotTaints {
-			tolerate(key)
-		}
-		pod.Tolerations = append(pod.Tolerations, p.opts.SpotTolerations...)
-		return
-	}
-	// Terms are alternatives: a node that lacks any one of the labels is no spot node.
-	var terms []corev1.NodeSelectorTerm
-	for _, key := range slices.Sorted(maps.Keys(p.opts.SpotNodes)) {
-		terms = append(terms, corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{
-			{Key: key, Operator: corev1.NodeSelectorOpNotIn, Values: []string{p.opts.SpotNodes[key]}},
-		}})
-	}
-	if len(terms) > 0 {
-		pod.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
-			RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: terms},
-		}}
-	}
 }
 
 func (p *Provider) addContainers(pod *corev1.PodSpec, spec drivers.LaunchSpec) error {
@@ -131,6 +100,8 @@ func (p *Provider) addContainers(pod *corev1.PodSpec, spec drivers.LaunchSpec) e
 		agent.VolumeMounts = append(agent.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: path})
 	}
 	mount("tenure", scratch, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
+	// The runtime's own has 64 MB, which is too little for data loaders.
+	mount("shm", "/dev/shm", corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}})
 	switch {
 	case fetch.folder != "" && p.opts.Claim != "":
 		mount("bucket", fetch.folder, corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: p.opts.Claim}})

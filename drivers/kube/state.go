@@ -1,8 +1,12 @@
 package kube
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -46,6 +50,9 @@ func (p *Provider) describe(pod *corev1.Pod, now time.Time) drivers.Instance {
 	case ended(pod, now):
 		instance.State = drivers.StateEnded
 		instance.End, instance.EndedAt = endReason(pod), endTime(pod)
+		if instance.End == drivers.EndFailed {
+			instance.Failure = failure(pod)
+		}
 	case pod.Status.Phase == corev1.PodRunning || pod.Status.Phase == corev1.PodUnknown:
 		instance.State = drivers.StateRunning
 	}
@@ -67,6 +74,8 @@ func ended(pod *corev1.Pod, now time.Time) bool {
 
 func endReason(pod *corev1.Pod) drivers.EndReason {
 	switch {
+	case overItsLimit(pod):
+		return drivers.EndFailed
 	case disruption(pod) != nil || slices.Contains(nodeReasons, pod.Status.Reason):
 		return drivers.EndRevoked
 	case pod.Annotations[terminatedAnnotation] != "" || pod.Status.Reason == "DeadlineExceeded":
@@ -75,6 +84,11 @@ func endReason(pod *corev1.Pod) drivers.EndReason {
 		return drivers.EndTerminated
 	}
 	return drivers.EndFailed
+}
+
+// overItsLimit reports whether a Pod was evicted for its own use of storage, which would recur on any node.
+func overItsLimit(pod *corev1.Pod) bool {
+	return pod.Status.Reason == "Evicted" && disruption(pod) == nil && strings.Contains(pod.Status.Message, " exceed")
 }
 
 func started(pod *corev1.Pod) bool {
@@ -104,17 +118,21 @@ func endTime(pod *corev1.Pod) time.Time {
 	return time.Time{}
 }
 
-// pendingCause is the cluster's own explanation, such as a missing node or image.
-func pendingCause(pod *corev1.Pod) string {
+// failure is the cluster's own explanation, such as a missing node or image, or nil.
+func failure(pod *corev1.Pod) error {
+	if pod.Status.Message != "" {
+		return errors.New(pod.Status.Message)
+	}
 	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if waiting := container.State.Waiting; waiting != nil && waiting.Message != "" {
-			return waiting.Message
+		state := container.State
+		if message := cmp.Or(cloud.Value(state.Waiting).Message, cloud.Value(state.Terminated).Message); message != "" {
+			return errors.New(strings.TrimSpace(message))
 		}
 	}
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
-			return condition.Message
+			return fmt.Errorf("%w: %s", drivers.ErrNoCapacity, condition.Message)
 		}
 	}
-	return "unknown"
+	return nil
 }

@@ -63,6 +63,7 @@ func readOptions(params *cloud.Params) (Options, error) {
 		Name: params.String("name"), Zones: params.List("zones"),
 		Image: params.String("image"), FetchImage: params.String("fetch_image"),
 		ServiceAccount: params.String("service_account"), Secret: params.String("secret"), Claim: params.String("claim"),
+		PullSecret:    params.String("pull_secret"),
 		Nodes:         parse(params, "nodes", selector, &problems),
 		SpotNodes:     parse(params, "spot", selector, &problems),
 		Labels:        parse(params, "labels", selector, &problems),

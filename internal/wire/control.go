@@ -17,6 +17,9 @@ func ControlKey(instancePrefix string) string { return instancePrefix + "control
 // StatusKey is the key of the Status under an instance's prefix.
 func StatusKey(instancePrefix string) string { return instancePrefix + "status.json" }
 
+// BootLogKey is where, under its prefix, an instance leaves the output of a boot that has failed.
+func BootLogKey(instancePrefix string) string { return instancePrefix + "boot.log" }
+
 // LogPrefix holds an attempt's output, in pieces whose keys sort in order.
 func LogPrefix(attemptPrefix string) string { return attemptPrefix + "log/" }
 

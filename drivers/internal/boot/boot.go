@@ -1,6 +1,6 @@
 // Package boot writes the user-data script that starts Tenure's agent on a cloud's instance.
 //
-// The script needs a POSIX shell, coreutils, sed and curl 7.75. Tests confine it
+// The script needs a POSIX shell, coreutils, sed and curl (7.87 for S3). Tests confine it
 // with two variables: TENURE_ROOT stands for "/", and TENURE_METADATA_URL for
 // the cloud's metadata service.
 package boot
@@ -14,11 +14,19 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/drivers"
+	"github.com/tenure/tenure/internal/wire"
 )
 
 // Grace is the time that the agent has, after an instance's MaxLifetime, to
 // save its work before the instance ends regardless.
 const Grace = 2 * time.Minute
+
+const (
+	// stopTimeout is how long a shutdown waits for the agent. systemd's default would cut Grace short.
+	stopTimeout = Grace + 30*time.Second
+	// patience is when an unfinished boot uploads its log. The controller waits for 15 minutes from the launch.
+	patience = 10 * time.Minute
+)
 
 // A Machine is what the script must know of the instance beyond its spec.
 type Machine struct {
@@ -29,6 +37,8 @@ type Machine struct {
 	// DeleteURL is where the instance deletes itself, with a token for
 	// DeleteAudience. It is empty where powering off frees everything.
 	DeleteURL, DeleteAudience string
+	// Identity is the resource ID of the managed identity, on Azure.
+	Identity string
 }
 
 var clouds = map[string]struct{ metadata, bucketScheme string }{
@@ -39,9 +49,17 @@ var clouds = map[string]struct{ metadata, bucketScheme string }{
 
 var (
 	//go:embed boot.sh.tmpl
-	scriptText string
-	// A checkout on Windows may have given the file carriage returns.
-	script = template.Must(template.New("boot").Funcs(template.FuncMap{"quote": quote}).Parse(strings.ReplaceAll(scriptText, "\r", "")))
+	bootText string
+	//go:embed bucket.sh.tmpl
+	bucketText string
+	//go:embed packages.sh.tmpl
+	packagesText string
+
+	// padding is comments and indentation, which would take the setup script's
+	// room in EC2's user-data, and the carriage returns of a checkout on Windows.
+	padding = regexp.MustCompile(`(?m)^\t*# .*\n|^\t+|\r`)
+	script  = template.Must(template.New("boot").Funcs(template.FuncMap{"quote": quote}).
+		Parse(padding.ReplaceAllString(bootText+bucketText+packagesText, "")))
 
 	checksum = regexp.MustCompile(`^[0-9a-f]{64}$`)
 )
@@ -68,9 +86,13 @@ func render(spec drivers.LaunchSpec, machine Machine) (string, error) {
 		drivers.LaunchSpec
 		Machine
 		Metadata, SHA256 string
-		Source           source
-		Deadline         int64 // seconds
-	}{LaunchSpec: spec, Machine: machine, Metadata: clouds[machine.Cloud].metadata}
+		Agent, Log       source
+		// These are in seconds.
+		Deadline, StopTimeout, Patience int64
+	}{
+		LaunchSpec: spec, Machine: machine, Metadata: clouds[machine.Cloud].metadata,
+		StopTimeout: int64(stopTimeout.Seconds()), Patience: int64(patience.Seconds()),
+	}
 
 	lifetime := spec.MaxLifetime
 	if spec.Boot.Bucket != "" {
@@ -80,7 +102,10 @@ func render(spec drivers.LaunchSpec, machine Machine) (string, error) {
 			return "", fmt.Errorf("%s needs a tenure-agent for linux/%s, with its SHA-256", spec.Market.Type, machine.Arch)
 		}
 		var err error
-		if data.Source, err = locate(spec.Boot.Bucket, agent.Key, machine); err != nil {
+		if data.Agent, err = locate(spec.Boot.Bucket, agent.Key, machine); err != nil {
+			return "", err
+		}
+		if data.Log, err = locate(spec.Boot.Bucket, wire.BootLogKey(spec.Boot.Prefix), machine); err != nil {
 			return "", err
 		}
 		lifetime += Grace

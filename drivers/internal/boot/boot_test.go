@@ -3,6 +3,7 @@ package boot
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -23,6 +24,16 @@ func TestLocate(t *testing.T) {
 		require.NoError(t, err, c.bucket)
 		assert.Equal(t, c.want, got.Location)
 	}
+}
+
+func TestTheLargestSetupFitsEC2(t *testing.T) {
+	prefix := "jobs/" + strings.Repeat("j", 32) + "/instances/" + strings.Repeat("i", 48) + "/"
+	text, err := Script(drivers.LaunchSpec{Resources: drivers.Resources{GPUs: 1}, MaxLifetime: time.Hour, Boot: drivers.Boot{
+		Bucket: "s3://" + strings.Repeat("b", 63) + "?region=ap-southeast-1", Prefix: prefix, Image: "x", CRIU: true,
+		Agents: map[string]drivers.AgentBinary{"": {Key: "agents/" + strings.Repeat("a", 64), SHA256: strings.Repeat("a", 64)}},
+	}}, Machine{Cloud: "aws", Setup: strings.Repeat("x", 8<<10)})
+	require.NoError(t, err)
+	assert.Less(t, len(text), 16<<10)
 }
 
 func TestUnusableBuckets(t *testing.T) {

@@ -10,10 +10,11 @@ import (
 	"strings"
 )
 
-// A source is where curl or cp finds the agent.
+// A source is where curl or cp finds an object.
 type source struct {
 	Scheme   string
 	Location string // a URL; a URL's path for gs; a file's path for file
+	Upload   string // the path to which to post it, for gs
 	Region   string // for s3
 }
 
@@ -47,7 +48,11 @@ func locate(bucket, key string, machine Machine) (source, error) {
 	case "s3":
 		return locateInS3(u.Host, key, query, machine.Region)
 	case "gs":
-		return source{Scheme: u.Scheme, Location: "/storage/v1/b/" + escape(u.Host) + "/o/" + escape(key) + "?alt=media"}, nil
+		objects := "/storage/v1/b/" + escape(u.Host) + "/o"
+		return source{
+			Scheme: u.Scheme, Location: objects + "/" + escape(key) + "?alt=media",
+			Upload: "/upload" + objects + "?name=" + escape(key) + "&uploadType=media",
+		}, nil
 	case "azblob":
 		return locateInAzure(u.Host, key, query)
 	}

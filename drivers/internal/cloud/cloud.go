@@ -55,11 +55,6 @@ func Matches(instance drivers.Instance, tags map[string]string) bool {
 	return instance.LaunchID != ""
 }
 
-// DiskGiB is the size of a root disk that has room for the image and the need.
-func DiskGiB(imageGiB int64, need drivers.Resources) int64 {
-	return imageGiB + (need.Disk+GiB-1)/GiB
-}
-
 // NotFound is the error for an instance that the cloud does not know, or that is not Tenure's.
 func NotFound(id string) error { return fmt.Errorf("%w: %q", drivers.ErrNotFound, id) }
 

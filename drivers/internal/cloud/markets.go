@@ -12,7 +12,20 @@ import (
 
 // A Selection is the zones and types that a user allows, as path.Match
 // patterns. An empty list allows all.
-type Selection struct{ Zones, Types []string }
+type Selection struct {
+	Zones, Types []string
+	// OwnImage is set if the machine image is not the default.
+	OwnImage bool
+}
+
+// Drivable hides GPUs that the default image cannot drive, unless the user has
+// chosen the image or the types, and so may have seen to a driver.
+func (s Selection) Drivable(size drivers.Resources, byDefaultImage bool) drivers.Resources {
+	if byDefaultImage || s.OwnImage || len(s.Types) > 0 {
+		return size
+	}
+	return withoutGPUs(size)
+}
 
 // AllowsType takes whether the type is an ordinary one. The others, such as
 // burstable ones, look cheap but suit few jobs, and so must be asked for.

@@ -99,6 +99,7 @@ func (d Driver) Run(t *testing.T) {
 	t.Run("Offers", d.testOffers)
 	t.Run("History", d.testHistory)
 	t.Run("LaunchRequest", d.testLaunchRequest)
+	t.Run("RoomForAContainer", d.testRoomForAContainer)
 	t.Run("UnusableSpecs", d.testUnusableSpecs)
 	t.Run("LostReply", d.testLostReply)
 	t.Run("ForgottenToken", d.testForgottenToken)

@@ -51,6 +51,7 @@ func (d Driver) EndToEnd(t *testing.T) {
 }
 
 // emulatedBucket also returns the environment in which a guest opens the bucket.
+// S3 needs none: the guest takes its credentials from the metadata service.
 func (d Driver) emulatedBucket(t *testing.T) (url string, env []string) {
 	scheme, _, _ := strings.Cut(d.Bucket, ":")
 	bucket := testbucket.New(t, scheme)
@@ -60,7 +61,6 @@ func (d Driver) emulatedBucket(t *testing.T) (url string, env []string) {
 		require.NoError(t, err)
 	}
 	for _, name := range map[string][]string{
-		"s3":     {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_EC2_METADATA_DISABLED"},
 		"gs":     {"STORAGE_EMULATOR_HOST", "GCE_METADATA_HOST"},
 		"azblob": {"AZURE_STORAGE_ACCOUNT", "AZURE_STORAGE_KEY"},
 	}[scheme] {

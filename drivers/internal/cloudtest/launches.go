@@ -94,6 +94,29 @@ func (d Driver) testLaunchRequest(t *testing.T) {
 	assert.Len(t, images, 3, "each kind of machine has its own default image")
 }
 
+// LargeImage checks that an image of any size gets a disk with the room that was asked for.
+func (d Driver) LargeImage(t *testing.T) {
+	rig := d.Start(t, fakecloud.Options{ImageGiB: 128}, Settings{})
+	for _, id := range []string{"a", "b"} {
+		spec := rig.Spec(id)
+		spec.Resources.Disk = 10 << 30
+		_, vm := rig.MustLaunch(t, spec)
+		assert.Equal(t, 138, vm.DiskGiB)
+	}
+	served, _ := rig.Cloud.Requests()
+	assert.Equal(t, 3, served[fakecloud.Launch], "only the first is refused")
+}
+
+func (d Driver) testRoomForAContainer(t *testing.T) {
+	rig := d.Start(t, fakecloud.Options{}, Settings{})
+	spec := rig.Spec("plain")
+	spec.Market.Type, spec.Resources = rig.Cloud.Types.GPU, drivers.Resources{GPUs: 1, Disk: 1 << 30}
+	_, plain := rig.MustLaunch(t, spec)
+	spec.ID, spec.Boot.Image = "container", "pytorch/pytorch"
+	_, container := rig.MustLaunch(t, spec)
+	assert.Equal(t, plain.DiskGiB+40, container.DiskGiB)
+}
+
 func (d Driver) testUnusableSpecs(t *testing.T) {
 	rig := d.Start(t, fakecloud.Options{}, Settings{})
 	for message, spoil := range map[string]func(*drivers.LaunchSpec){

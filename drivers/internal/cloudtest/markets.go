@@ -1,6 +1,7 @@
 package cloudtest
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -46,6 +47,18 @@ func (d Driver) testOffers(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, offers, 1)
 	assert.Equal(t, rig.Market(types.Arm), offers[0].Market)
+}
+
+// GPUOffers lists the offers for a need in the first zone, cheapest first, as "TYPE COUNT MODEL GIB".
+func (r Rig) GPUOffers(t *testing.T, need drivers.Resources) (listed []string) {
+	offers, err := r.Offers(t.Context(), need)
+	require.NoError(t, err)
+	for _, o := range offers {
+		if o.Market.Zone == r.Cloud.Zones[0] {
+			listed = append(listed, fmt.Sprintf("%s %d %s %g", o.Market.Type, o.Resources.GPUs, o.Resources.GPUModel, float64(o.Resources.GPUMemory)/(1<<30)))
+		}
+	}
+	return listed
 }
 
 func (d Driver) testHistory(t *testing.T) {

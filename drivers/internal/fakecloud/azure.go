@@ -51,7 +51,9 @@ func NewAzure(tb testing.TB, opts Options) *Cloud {
 	c.route("GET /prices", Prices, c.retailPrices)
 
 	c.guest("GET", "/metadata/identity/oauth2/token", "Metadata", "true", func(vm *VM, r *http.Request) string {
-		return choose(vm.Identity == "", "", fmt.Sprintf(`{"access_token":"%s for %s","expires_in":"3599"}`, GuestToken, r.FormValue("resource")))
+		// A policy has added a second identity, so a request must name one.
+		return choose(vm.Identity == "" || r.FormValue("msi_res_id") != vm.Identity, "",
+			fmt.Sprintf(`{"access_token":"%s for %s","client_id":%q,"expires_in":"3599"}`, GuestToken, r.FormValue("resource"), GuestKeyID))
 	})
 	c.guest("GET", "/metadata/instance/compute/name", "Metadata", "true", func(vm *VM, _ *http.Request) string { return vm.Name })
 	c.guest("GET", "/metadata/scheduledevents", "Metadata", "true", func(vm *VM, _ *http.Request) string {
@@ -92,6 +94,7 @@ type azureRequest struct {
 		Priority, EvictionPolicy string
 		BillingProfile           *struct{ MaxPrice float64 }
 		HardwareProfile          struct{ VMSize string }
+		SecurityProfile          struct{ SecurityType string }
 		OSProfile                struct{ CustomData string }
 		StorageProfile           struct {
 			ImageReference struct{ Offer, SKU string }
@@ -125,6 +128,7 @@ func (body azureRequest) vm() *VM {
 	vm := &VM{
 		Zone: "eastus-" + body.Zones[0], Type: p.HardwareProfile.VMSize, Spot: p.Priority == "Spot", Tags: body.Tags, UserData: string(userData),
 		Image: p.StorageProfile.ImageReference.Offer + ":" + p.StorageProfile.ImageReference.SKU, DiskGiB: p.StorageProfile.OSDisk.DiskSizeGB,
+		Security: p.SecurityProfile.SecurityType,
 	}
 	for vm.Identity = range body.Identity.UserAssignedIdentities {
 		break
@@ -149,6 +153,9 @@ func (c *Cloud) azurePut(r call) *Fault {
 	switch earlier := c.azureNamed(r); {
 	case err != nil || c.machine(vm.Type).name == "" || !vm.Spot && (body.Properties.BillingProfile != nil || body.Properties.EvictionPolicy != ""):
 		return refusal(http.StatusBadRequest, "InvalidParameter", "bad body, size or priority")
+	case c.diskUnderImage(vm):
+		return refusal(http.StatusConflict, "OperationNotAllowed", fmt.Sprintf(
+			"The specified disk size %d GB is smaller than the size of the corresponding disk in the VM image: %d GB.", vm.DiskGiB, c.opts.ImageGiB))
 	case earlier != nil && r.Header.Get("If-None-Match") == "*":
 		return refusal(http.StatusPreconditionFailed, "PreconditionFailed", "the VM exists")
 	case earlier != nil:
@@ -176,7 +183,7 @@ func (c *Cloud) azureVM(vm *VM) object {
 	return object{
 		"id": azureVMs + "/" + vm.Name, "name": vm.Name, "location": "eastus", "zones": []string{strings.TrimPrefix(vm.Zone, "eastus-")}, "tags": vm.Tags,
 		"properties": object{
-			"provisioningState": choose(vm.Cause == Broken, "Failed", "Succeeded"), "timeCreated": vm.Created,
+			"provisioningState": choose(vm.Cause == Broken || vm.updateFailed, "Failed", "Succeeded"), "timeCreated": vm.Created,
 			"priority": choose(vm.Spot, "Spot", "Regular"), "hardwareProfile": object{"vmSize": vm.Type},
 			"networkProfile": object{"networkInterfaces": []object{{"id": azureNICs + "/" + vm.ID}}},
 		},
@@ -187,7 +194,8 @@ func azureView(vm *VM) object {
 	if f := vm.failure; f != nil {
 		return object{"statuses": []object{{"code": "ProvisioningState/failed/" + f.Code, "message": f.Message}}}
 	}
-	return object{"statuses": []object{{"code": "ProvisioningState/succeeded"}, {"code": choose(vm.Cause == "", "PowerState/running", "PowerState/stopped")}}}
+	provisioning := choose(vm.updateFailed, "ProvisioningState/failed/VMExtensionProvisioningError", "ProvisioningState/succeeded")
+	return object{"statuses": []object{{"code": provisioning}, {"code": choose(vm.Cause == "", "PowerState/running", "PowerState/stopped")}}}
 }
 
 func azureNIC(vm *VM) object {

@@ -11,6 +11,12 @@ type Types struct {
 	Burstable string // 2 CPUs, 1 GiB
 }
 
+// An Extra is a machine type with 4 GiB for each CPU. Its GPU's name and memory are EC2's.
+type Extra struct {
+	Name, GPU          string
+	CPUs, GPUs, GPUMiB int
+}
+
 // Hourly spot prices of a machine's parts. On demand they cost OnDemandFactor times as much.
 const (
 	CPUPrice       = 0.01
@@ -23,6 +29,8 @@ type machine struct {
 	name            string
 	cpus, gib, gpus int
 	arm, burstable  bool
+	gpu             string
+	gpuMiB          int
 }
 
 func (m machine) price() float64 {
@@ -30,13 +38,17 @@ func (m machine) price() float64 {
 }
 
 func (c *Cloud) machines() []machine {
-	return []machine{
+	machines := []machine{
 		{name: c.Types.Large, cpus: 8, gib: 32},
 		{name: c.Types.Small, cpus: 2, gib: 4},
 		{name: c.Types.Arm, cpus: 2, gib: 8, arm: true},
-		{name: c.Types.GPU, cpus: 4, gib: 16, gpus: 1},
+		{name: c.Types.GPU, cpus: 4, gib: 16, gpus: 1, gpu: "L4", gpuMiB: 22888},
 		{name: c.Types.Burstable, cpus: 2, gib: 1, burstable: true},
 	}
+	for _, e := range c.opts.Extra {
+		machines = append(machines, machine{name: e.Name, cpus: e.CPUs, gib: 4 * e.CPUs, gpus: e.GPUs, gpu: e.GPU, gpuMiB: e.GPUMiB})
+	}
+	return machines
 }
 
 func (c *Cloud) machine(name string) machine {

@@ -23,6 +23,9 @@ type Options struct {
 	PageSize   int  // 0 is the cloud's own
 	Lag        int  // how many reads miss a new VM
 	RateLimits bool // throttle as the cloud does
+	ImageGiB   int  // the size of every machine image, under which a disk is refused
+	// Extra are more machine types, which have GPUs or take them.
+	Extra []Extra
 	// Boot plays the machine. Its context ends when the VM does.
 	Boot func(ctx context.Context, cloud *Cloud, vm VM)
 }
@@ -43,10 +46,14 @@ type VM struct {
 	ID, Name, Zone, Type, Image, Identity string
 	Spot                                  bool
 	MaxPrice                              float64
-	DiskGiB                               int
-	RunLimit                              time.Duration
-	Tags                                  map[string]string
-	UserData                              string
+	DiskType, Security                    string
+	// Attached is an accelerator type that was asked for, AttachedCount times.
+	Attached      string
+	AttachedCount int
+	DiskGiB       int
+	RunLimit      time.Duration
+	Tags          map[string]string
+	UserData      string
 	// Leaks names what the launch failed to tag, or to have deleted with the VM.
 	Leaks []string
 
@@ -57,6 +64,7 @@ type VM struct {
 	token, request string // for idempotency
 	unseen         int
 	noticed        bool
+	updateFailed   bool
 	failure        *Fault // of its creation
 	events         []event
 	halt           context.CancelFunc
@@ -152,6 +160,13 @@ func (c *Cloud) Notify(id string) {
 	c.byID(id).noticed = true
 }
 
+// FailUpdate makes an operation on a running VM fail, which leaves it running.
+func (c *Cloud) FailUpdate(id string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.byID(id).updateFailed = true
+}
+
 // End stops a VM as the cloud, or somebody else, would.
 func (c *Cloud) End(id string, cause Cause) {
 	c.mu.Lock()
@@ -219,6 +234,8 @@ func (c *Cloud) last(match func(*VM) bool) *VM {
 	return nil
 }
 
+func (c *Cloud) diskUnderImage(vm *VM) bool { return vm.DiskGiB > 0 && vm.DiskGiB < c.opts.ImageGiB }
+
 // seen counts as a read of a VM, which may be nil.
 func (vm *VM) seen() bool {
 	if vm == nil {
@@ -242,7 +259,7 @@ func (c *Cloud) guest(method, path, header, value string, reply func(*VM, *http.
 	c.mux.HandleFunc(method+" /guest/{id}"+path, func(w http.ResponseWriter, r *http.Request) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if sent := r.Header.Get(header); sent == "" || value != "" && sent != value {
+		if r.Header.Get(header) != value {
 			http.Error(w, "missing "+header, http.StatusUnauthorized)
 		} else if body := reply(c.byID(r.PathValue("id")), r); body == "" {
 			http.NotFound(w, r)

@@ -18,6 +18,7 @@ import (
 
 // The credentials of the role that an EC2 guest finds in its metadata.
 const (
+	// GuestKeyID is also the client ID of an Azure guest.
 	GuestKeyID  = "ASIAGUEST"
 	GuestSecret = "guest/secret+key"
 	// GuestToken is also the access token of a guest on the other clouds.
@@ -49,10 +50,19 @@ func NewEC2(tb testing.TB, opts Options) *Cloud {
 	fixed := func(body string) func(*VM, *http.Request) string {
 		return func(*VM, *http.Request) string { return body }
 	}
-	c.guest("PUT", "/latest/api/token", header+"-ttl-seconds", "", fixed(session))
+	c.mux.HandleFunc("PUT /guest/{id}/latest/api/token", func(w http.ResponseWriter, r *http.Request) {
+		const ttl = header + "-ttl-seconds"
+		if r.Header.Get(ttl) == "" {
+			http.Error(w, "missing "+ttl, http.StatusBadRequest)
+			return
+		}
+		w.Header().Set(ttl, r.Header.Get(ttl))
+		fmt.Fprint(w, session)
+	})
 	c.guest("GET", "/latest/meta-data/iam/security-credentials/{$}", header, session, func(vm *VM, _ *http.Request) string { return vm.Identity })
 	c.guest("GET", "/latest/meta-data/iam/security-credentials/{role}", header, session, fixed(fmt.Sprintf(
-		"{\n  \"Code\" : \"Success\",\n  \"AccessKeyId\" : %q,\n  \"SecretAccessKey\" : %q,\n  \"Token\" : %q\n}", GuestKeyID, GuestSecret, GuestToken)))
+		"{\n  \"Code\" : \"Success\",\n  \"AccessKeyId\" : %q,\n  \"SecretAccessKey\" : %q,\n  \"Token\" : %q,\n  \"Expiration\" : %q\n}",
+		GuestKeyID, GuestSecret, GuestToken, time.Now().UTC().Add(6*time.Hour).Format(time.RFC3339))))
 	c.guest("GET", "/latest/meta-data/spot/instance-action", header, session, func(vm *VM, _ *http.Request) string {
 		return choose(vm.noticed, fmt.Sprintf(`{"action": "terminate", "time": %q}`, time.Now().UTC().Add(2*time.Minute).Format(time.RFC3339)), "")
 	})

@@ -11,7 +11,8 @@ import (
 
 func (c *Cloud) describeTypes(r call) *Fault {
 	return writePage(c, r, "instanceTypeSet", c.machines(), func(m machine) string {
-		gpus := element("gpuInfo", element("gpus", element("item", text("manufacturer", "NVIDIA"), text("count", m.gpus))))
+		gpus := element("gpuInfo", element("gpus", element("item", text("manufacturer", "NVIDIA"), text("count", m.gpus),
+			text("name", m.gpu), element("memoryInfo", text("sizeInMiB", m.gpuMiB)))))
 		return element("item", text("instanceType", m.name), text("currentGeneration", true), text("burstablePerformanceSupported", m.burstable),
 			element("vCpuInfo", text("defaultVCpus", m.cpus)), element("memoryInfo", text("sizeInMiB", m.gib<<10)),
 			element("processorInfo", element("supportedArchitectures", text("item", choose(m.arm, "arm64", "x86_64")))), choose(m.gpus > 0, gpus, ""))

@@ -1,6 +1,7 @@
 package fakecloud
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -25,7 +26,7 @@ func NewGCE(tb testing.TB, opts Options) *Cloud {
 		throttle: *refusal(http.StatusForbidden, "rateLimitExceeded", "slow down"),
 		limits:   map[Op]*rate.Limiter{Launch: writes, Terminate: writes, List: lists, Events: lists, Get: group(), Poll: group()},
 		refuse: func(w http.ResponseWriter, f Fault) {
-			writeJSON(w, f.Status, object{"error": object{"code": f.Status, "message": http.StatusText(f.Status), "errors": []object{{"reason": f.Code, "message": f.Message}}}})
+			writeJSON(w, f.Status, object{"error": object{"code": f.Status, "message": cmp.Or(f.Message, http.StatusText(f.Status)), "errors": []object{{"reason": f.Code, "message": f.Message}}}})
 		},
 	}, opts)
 	const project = "/compute/v1/projects/demo"
@@ -39,6 +40,7 @@ func NewGCE(tb testing.TB, opts Options) *Cloud {
 		return writeJSON(r.w, http.StatusOK, gceInsertion(c.pollOperation(r.PathValue("name"))))
 	})
 	c.route("GET "+zone+"/machineTypes", Catalog, c.gceMachineTypes)
+	c.route("GET "+zone+"/acceleratorTypes", Catalog, c.gceAccelerators)
 	c.route("GET "+project+"/regions/us-central1", Catalog, func(r call) *Fault {
 		return writeJSON(r.w, http.StatusOK, object{"zones": each(c.Zones, gceZone)})
 	})
@@ -72,6 +74,9 @@ func (c *Cloud) gceInsert(r call) *Fault {
 	if err != nil || !uuidForm.MatchString(vm.token) || c.machine(vm.Type).name == "" {
 		return refusal(http.StatusBadRequest, "invalid", fmt.Sprint("bad body, request ID or type: ", err))
 	}
+	if c.diskUnderImage(vm) {
+		return refusal(http.StatusBadRequest, "invalid", fmt.Sprintf("Requested disk size cannot be smaller than the image size (%d GB)", c.opts.ImageGiB))
+	}
 	if i := slices.IndexFunc(c.operations, func(o *operation) bool { return o.vm.token == vm.token }); i >= 0 {
 		return writeJSON(r.w, http.StatusOK, gceInsertion(c.operations[i]))
 	}
@@ -91,8 +96,12 @@ func gceDecode(r call) (*VM, error) {
 		Name, MachineType string
 		Labels            map[string]string
 		Metadata          struct{ Items []struct{ Key, Value string } }
-		ServiceAccounts   []struct{ Email string }
-		Scheduling        struct {
+		GuestAccelerators []struct {
+			AcceleratorType  string
+			AcceleratorCount int
+		}
+		ServiceAccounts []struct{ Email string }
+		Scheduling      struct {
 			ProvisioningModel, InstanceTerminationAction string
 			MaxRunDuration                               struct {
 				Seconds int64 `json:",string"`
@@ -101,9 +110,9 @@ func gceDecode(r call) (*VM, error) {
 		Disks [1]struct {
 			AutoDelete       bool
 			InitializeParams struct {
-				SourceImage string
-				DiskSizeGb  int `json:",string"`
-				Labels      map[string]string
+				SourceImage, DiskType string
+				DiskSizeGb            int `json:",string"`
+				Labels                map[string]string
 			}
 		}
 	}
@@ -116,6 +125,10 @@ func gceDecode(r call) (*VM, error) {
 	}
 	for _, item := range body.Metadata.Items {
 		vm.UserData = choose(item.Key == "startup-script", item.Value, vm.UserData)
+	}
+	vm.DiskType = path.Base(cmp.Or(disk.DiskType, "pd-standard"))
+	for _, accelerator := range body.GuestAccelerators {
+		vm.Attached, vm.AttachedCount = accelerator.AcceleratorType, accelerator.AcceleratorCount
 	}
 	for _, account := range body.ServiceAccounts {
 		vm.Identity = account.Email
@@ -172,6 +185,7 @@ func gceInstance(vm *VM) object {
 	return object{
 		"id": vm.ID, "name": vm.Name, "zone": gceZone(vm.Zone), "machineType": gceZone(vm.Zone) + "/machineTypes/" + vm.Type,
 		"labels": vm.Tags, "creationTimestamp": vm.Created, "status": choose(vm.Cause == "", "RUNNING", "TERMINATED"),
+		"guestAccelerators": choose(vm.Attached != "", []object{{"acceleratorType": vm.Attached, "acceleratorCount": vm.AttachedCount}}, nil),
 		"scheduling":        object{"provisioningModel": choose(vm.Spot, "SPOT", "STANDARD")},
 		"networkInterfaces": []object{{"networkIP": vm.privateIP(), "accessConfigs": []object{{"natIP": "192.0.2.1"}}}},
 		"metadata":          object{"items": []object{{"key": "startup-script", "value": vm.UserData}}},

@@ -16,6 +16,12 @@ func (c *Cloud) gceMachineTypes(r call) *Fault {
 	})
 }
 
+// gceAccelerators has GPUs for N1 in the first zone only.
+func (c *Cloud) gceAccelerators(r call) *Fault {
+	names := choose(r.PathValue("zone") == c.Zones[0], []string{"nvidia-l4", "nvidia-tesla-t4", "nvidia-tesla-t4-vws", "nvidia-tesla-v100"}, nil)
+	return gcePage(c, r, names, func(name string) object { return object{"name": name} })
+}
+
 func money(price float64) object {
 	units, fraction := math.Modf(price)
 	return object{"currencyCode": "USD", "units": fmt.Sprint(units), "nanos": int(math.Round(fraction * 1e9))}
@@ -30,14 +36,16 @@ func (c *Cloud) gceSKUs(r call) *Fault {
 		})
 	}
 	const here = "us-central1"
-	for _, family := range []string{"N2D AMD Instance", "Compute optimized", "T2A Arm Instance", "G2 Instance", "E2 Instance"} {
+	for _, family := range []string{"N2D AMD Instance", "Compute optimized", "T2A Arm Instance", "G2 Instance", "E2 Instance", "N1 Predefined Instance"} {
 		add(family+" Core", "OnDemand", here, CPUPrice*OnDemandFactor)
 		add(family+" Ram", "OnDemand", here, GiBPrice*OnDemandFactor)
 		add("Spot Preemptible "+family+" Core", "Preemptible", here, CPUPrice)
 		add("Spot Preemptible "+family+" Ram", "Preemptible", here, GiBPrice)
 	}
-	add("Nvidia L4 GPU", "OnDemand", here, GPUPrice*OnDemandFactor)
-	add("Nvidia L4 GPU attached to Spot Preemptible VMs", "Preemptible", here, GPUPrice)
+	for _, gpu := range []string{"Nvidia L4 GPU", "Nvidia Tesla T4 GPU", "Nvidia Tesla V100 GPU"} {
+		add(gpu, "OnDemand", here, GPUPrice*OnDemandFactor)
+		add(gpu+" attached to Spot Preemptible VMs", "Preemptible", here, GPUPrice)
+	}
 	// These must not be taken for the above.
 	add("N2D AMD Instance Core", "OnDemand", "us-west2", 9)
 	add("N2D AMD Custom Instance Core", "OnDemand", here, 9)

@@ -51,7 +51,7 @@ type Host struct {
 // the fake, so that the guests end before their folders are removed.
 func New(tb testing.TB) *Host {
 	h := &Host{tb: tb, dir: tb.TempDir(), bin: tb.TempDir()}
-	for _, name := range []string{"sh", "cat", "chmod", "cp", "mkdir", "mv", "rm", "sed", "sha256sum", "sleep", "real-curl"} {
+	for _, name := range []string{"sh", "cat", "chmod", "cp", "mkdir", "mv", "rm", "sed", "sha256sum", "sleep", "tail", "real-curl"} {
 		path, err := exec.LookPath(strings.TrimPrefix(name, "real-"))
 		if err != nil {
 			tb.Skip(err)
@@ -115,7 +115,10 @@ func (h *Host) start(cloud *fakecloud.Cloud, vm fakecloud.VM) (*exec.Cmd, error)
 	root := h.Path(vm, "")
 	script := exec.Command("/bin/sh", h.Path(vm, "user-data"))
 	script.Dir, script.Stdout, script.Stderr = root, console, console
-	script.Env = append([]string{"PATH=" + h.bin, "HOME=" + root, "TENURE_ROOT=" + root, "TENURE_METADATA_URL=" + cloud.MetadataURL(vm.ID)}, h.Env...)
+	script.Env = append([]string{
+		"PATH=" + h.bin, "HOME=" + root, "TENURE_ROOT=" + root, "TENURE_METADATA_URL=" + cloud.MetadataURL(vm.ID),
+		"AWS_EC2_METADATA_SERVICE_ENDPOINT=" + cloud.MetadataURL(vm.ID),
+	}, h.Env...)
 	script.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	return script, script.Start()
 }
