@@ -62,6 +62,9 @@ type Instance struct {
 	// Why says how it was lost.
 	Why string
 
+	// Failure is what the provider or the boot log says went wrong, if anything.
+	Failure error
+
 	adopted     bool
 	verified    bool // it has been seen alive since it was requested or adopted
 	listed      bool // by Get or List, so ErrNotFound no longer means "not yet"

@@ -21,6 +21,7 @@ var ErrNeverReported = errors.New("the agent never reported; check the image, an
 type lookup struct {
 	ticket                        retry.Ticket
 	id, provider, cloudID, prefix string
+	booting                       bool
 }
 
 type lookupReply struct {
@@ -31,6 +32,7 @@ type lookupReply struct {
 	// beatErr is set if that is all there is to date the end by, and could not be read.
 	lastBeat time.Time
 	beatErr  error
+	bootLog  string
 }
 
 func (f *Fleet) lookUp() (calls []Call) {
@@ -43,7 +45,7 @@ func (f *Fleet) lookUp() (calls []Call) {
 	for _, in := range f.instances {
 		if in.State.Live() && in.inDoubt && free > 0 && in.lookingUp.Due(f.now.Wall) {
 			free--
-			calls = append(calls, lookup{in.lookingUp.Begin(&f.tickets), in.Spec.ID, in.Spec.Market.Provider, in.CloudID, in.Spec.Boot.Prefix})
+			calls = append(calls, lookup{in.lookingUp.Begin(&f.tickets), in.Spec.ID, in.Spec.Market.Provider, in.CloudID, in.Spec.Boot.Prefix, in.State == Booting})
 		}
 	}
 	return calls
@@ -60,6 +62,9 @@ func (c lookup) ask(ctx context.Context, s *Site) lookupReply {
 		if r.found.EndedAt.IsZero() && !errors.Is(err, link.ErrDamaged) {
 			r.beatErr = err
 		}
+	}
+	if keeper, ok := s.Mailbox.(bootLogKeeper); ok && c.booting {
+		r.bootLog = keeper.BootLogEnd(ctx, c.prefix)
 	}
 	return r
 }
@@ -83,6 +88,9 @@ func (r lookupReply) apply(f *Fleet) {
 	in.lookingUp.Delay(f.now.Wall.Add(f.opts.ListingPause))
 	if !in.State.Live() {
 		return
+	}
+	if r.bootLog != "" {
+		in.Failure = errors.New("its boot log ends: " + r.bootLog)
 	}
 	if !r.lastBeat.IsZero() && in.State == Booting {
 		f.enter(in, Running) // it booted and ended between two readings
@@ -126,6 +134,13 @@ func (f *Fleet) ended(in *Instance, found drivers.Instance, lastBeat time.Time) 
 	if at.IsZero() {
 		at = f.likelyEnd(in, lastBeat)
 	}
+	if found.Failure != nil {
+		// The agent takes any SIGTERM for a notice, and the provider knows better.
+		in.Failure, in.NoticeAt = found.Failure, time.Time{}
+	}
+	if errors.Is(found.Failure, drivers.ErrNoCapacity) {
+		at = in.LaunchedAt // it never had a machine to pay for
+	}
 	f.lose(in, found.End, at, fmt.Sprintf("instance %s has ended (%s)", in.CloudID, found.End))
 }
 
@@ -141,8 +156,16 @@ func (f *Fleet) lose(in *Instance, reason drivers.EndReason, at time.Time, why s
 	neverBooted := in.State == Booting && in.End != drivers.EndRevoked && !in.adopted
 	f.enter(in, Lost)
 	f.tell(News{Kind: InstanceLost, Instance: in})
-	if neverBooted {
+	switch {
+	case neverBooted && refusal(in.Failure):
+		f.opts.Book.Refused(f.now.Market, &in.Spec, in.Failure)
+		f.tell(News{Kind: LaunchRefused, Instance: in, Err: in.Failure})
+	case neverBooted:
+		cause := ErrNeverReported
+		if in.Failure != nil {
+			cause = fmt.Errorf("%w: %w", cause, in.Failure)
+		}
 		f.opts.Book.Failed(f.now.Market, &in.Spec)
-		f.tell(News{Kind: LaunchFailed, Instance: in, Err: ErrNeverReported})
+		f.tell(News{Kind: LaunchFailed, Instance: in, Err: cause})
 	}
 }

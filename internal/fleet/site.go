@@ -29,6 +29,11 @@ type Mailbox interface {
 	Clear(ctx context.Context, instancePrefix string) error
 }
 
+// A bootLogKeeper is a Mailbox in which a failed boot leaves its output.
+type bootLogKeeper interface {
+	BootLogEnd(ctx context.Context, instancePrefix string) string
+}
+
 // A Site is some providers that share a clock, and the mailbox of their instances. It is safe for concurrent use.
 type Site struct {
 	Profile

@@ -37,7 +37,7 @@ func (f *Fleet) terminate(in *Instance) Call {
 	open := in.EndedAt.IsZero()
 	unwatched := !in.verified || in.terminating.Failures > 0 || f.opts.Wall(f.now.Market.Sub(in.AliveAt)) > 2*f.opts.ListingPause
 	return terminate{
-		lookup: lookup{in.terminating.Begin(&f.tickets), in.Spec.ID, in.Spec.Market.Provider, in.CloudID, in.Spec.Boot.Prefix},
+		lookup: lookup{in.terminating.Begin(&f.tickets), in.Spec.ID, in.Spec.Market.Provider, in.CloudID, in.Spec.Boot.Prefix, false},
 		check:  open && unwatched, insist: in.terminating.Failures < maxFailedChecks,
 		mayLag: open && !f.oldEnoughToBeKnown(in),
 		// A simulator's clock runs on during the call, so only it can say when the instance ended.

@@ -87,9 +87,9 @@ func (m Mailbox) ReadStatus(ctx context.Context, instancePrefix string) (wire.St
 	return status, object.ModTime(), nil
 }
 
-// Clear deletes an instance's objects.
+// Clear deletes an instance's objects, but for the log of a failed boot.
 func (m Mailbox) Clear(ctx context.Context, instancePrefix string) error {
-	return DeleteAll(ctx, m.Bucket, instancePrefix)
+	return DeleteIf(ctx, m.Bucket, instancePrefix, func(key string) bool { return !isBootLog(key) })
 }
 
 // CopyLog writes to w the pieces of an attempt's log whose keys come after

@@ -1,6 +1,7 @@
 package market
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -32,6 +33,8 @@ type imagePool struct {
 type coolDown struct {
 	inARow       int
 	since, until time.Time
+	// quota is the last refusal, if it was for quota.
+	quota error
 }
 
 // extend counts one more setback, unless the last is still being waited out:
@@ -40,7 +43,7 @@ func (c coolDown) extend(now time.Time, longest time.Duration) coolDown {
 	if now.Before(c.until) {
 		return c
 	}
-	return coolDown{c.inARow + 1, now, now.Add(retry.Pause(firstCoolDown, longest, c.inARow+1))}
+	return coolDown{inARow: c.inARow + 1, since: now, until: now.Add(retry.Pause(firstCoolDown, longest, c.inARow+1))}
 }
 
 func poolOf(spec *drivers.LaunchSpec) pool { return pool{spec.Market, spec.OnDemand} }
@@ -67,11 +70,30 @@ func (b *Book) Refused(now time.Time, spec *drivers.LaunchSpec, err error) (firs
 		longest = firstCoolDown
 	}
 	last := b.coolDowns[poolOf(spec)]
-	b.coolDowns[poolOf(spec)] = last.extend(now, longest)
-	if !spec.OnDemand && !now.Before(last.until) {
+	next := last.extend(now, longest)
+	next.quota = nil
+	if errors.Is(err, drivers.ErrQuota) {
+		next.quota = err // which is about the account, and says nothing against the market
+	} else if !spec.OnDemand && !now.Before(last.until) {
 		b.Revoked(now, spec.Market)
 	}
+	b.coolDowns[poolOf(spec)] = next
 	return last.inARow == 0
+}
+
+// QuotaBound returns the cheapest pool's refusal if the last launch in every pool for a need was refused for quota.
+func (b *Book) QuotaBound(need Need, onDemand bool) (refusal error) {
+	for _, offer := range b.Offers(need) {
+		if (Placement{Offer: offer, OnDemand: onDemand}).Price() <= 0 {
+			continue
+		}
+		quota := b.coolDowns[pool{offer.Market, onDemand}].quota
+		if quota == nil {
+			return nil
+		}
+		refusal = cmp.Or(refusal, quota)
+	}
+	return refusal
 }
 
 // Launched ends a pool's run of refusals.

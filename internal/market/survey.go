@@ -18,7 +18,9 @@ import (
 const (
 	// Each followed market costs a request for its history, so only a provider's cheapest are.
 	followedOffers = 32
-	historySpan    = 8 * 7 * 24 * time.Hour
+	// Quotas go by family, and a few types can fill the cheapest offers with their zones.
+	followedTypes = 16
+	historySpan   = 8 * 7 * 24 * time.Hour
 )
 
 // A Question is what to ask the providers. It shares nothing with its Book.
@@ -98,10 +100,13 @@ func bootable(p drivers.Provider, need Need, offers []drivers.Offer) []drivers.O
 func shortlist(offers []drivers.Offer, inUse map[spot.Market]bool) []drivers.Offer {
 	cheap := map[spot.Market]bool{}
 	keepCheapest := func(n int, price func(drivers.Offer) float64) {
+		types := map[string]bool{}
 		sold := slices.DeleteFunc(slices.Clone(offers), func(o drivers.Offer) bool { return price(o) <= 0 })
 		slices.SortStableFunc(sold, func(a, b drivers.Offer) int { return cmp.Compare(price(a), price(b)) })
-		for _, offer := range sold[:min(n, len(sold))] {
-			cheap[offer.Market] = true
+		for i, offer := range sold {
+			if i < n || !types[offer.Market.Type] && len(types) < followedTypes {
+				cheap[offer.Market], types[offer.Market.Type] = true, true
+			}
 		}
 	}
 	keepCheapest(followedOffers, func(o drivers.Offer) float64 { return o.SpotPrice })

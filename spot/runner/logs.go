@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"path"
 	"slices"
 	"time"
 
@@ -25,7 +26,8 @@ type LogOptions struct {
 }
 
 // Logs copies what a job's commands wrote to standard output and error, with a
-// heading before each attempt's. An empty name is the latest job.
+// heading before each attempt's. The logs of failed boots come last, unless a
+// task is chosen. An empty name is the latest job.
 func (r *Runner) Logs(ctx context.Context, name string, w io.Writer, opts LogOptions) error {
 	view, job, err := r.find(ctx, name)
 	if err != nil {
@@ -51,7 +53,10 @@ func (r *Runner) Logs(ctx context.Context, name string, w io.Writer, opts LogOpt
 		if err != nil {
 			return err
 		}
-		if !opts.Follow || job.Request.Standing(job.Job) != core.JobRunning || !retry.Sleep(ctx, time.Second) {
+		if !opts.Follow || job.Request.Standing(job.Job) != core.JobRunning {
+			return c.copyBootLogs(ctx, opts)
+		}
+		if !retry.Sleep(ctx, time.Second) {
 			return ctx.Err()
 		}
 		if view, job, err = r.reload(ctx, c.job); err != nil {
@@ -91,6 +96,17 @@ func (c *logCopier) copy(ctx context.Context, t *core.TaskRecord) (err error) {
 		}
 	}
 	return nil
+}
+
+func (c *logCopier) copyBootLogs(ctx context.Context, opts LogOptions) error {
+	if opts.Task != "" {
+		return ctx.Err()
+	}
+	instances := path.Dir(path.Clean(core.InstancePrefix(c.job, "any"))) + "/"
+	return link.CopyBootLogs(ctx, c.bucket, instances, func(launchID string) io.Writer {
+		c.out.next = fmt.Sprintf("== boot of %s ==\n", launchID)
+		return c.out
+	})
 }
 
 // A headedWriter puts a heading, on a line of its own, before output whose heading differs from the last.

@@ -24,6 +24,9 @@ const (
 	maxLaunchFailures    = 5
 	maxHopelessLaunches  = 15
 	maxLossesWithoutGain = 25
+
+	// quotaPatience lets instances that have just ended, and other users' short jobs, stop counting against a quota.
+	quotaPatience = 30 * time.Minute
 )
 
 // health is a job's run of bad luck, which ends it rather than run up a bill.
@@ -36,6 +39,8 @@ type health struct {
 	lastLaunchFailure, lastLoss time.Time
 	// retirements since the last success suggest that the job is at fault, and not its instances.
 	retirements int
+	// quotaBoundAt is since when nothing but quota has kept every instance from starting.
+	quotaBoundAt time.Time
 }
 
 func (a *attempt) failed() {
@@ -119,6 +124,24 @@ func (l *lease) launchFailed(cause error) {
 	}
 }
 
+// checkQuota is told of a refused launch. It stops a job that waits for a quota which none of our instances will free.
+func (l *lease) checkQuota() {
+	j, h := l.job, &l.job.health
+	need := market.Need{Resources: l.Spec.Resources, Agents: j.classes[0].need.Agents}
+	refusal := j.site.book.QuotaBound(need, l.Spec.OnDemand)
+	hasOtherWay := j.spec.Deadline > 0 && j.site.book.Cheapest(need, !l.Spec.OnDemand) > 0 && j.site.book.QuotaBound(need, !l.Spec.OnDemand) == nil
+	usesQuota := func(in *fleet.Instance) bool { return in.State != fleet.Requested && in.State != fleet.Gone }
+	switch {
+	case refusal == nil || hasOtherWay || slices.ContainsFunc(j.site.fleet.Instances(), usesQuota):
+		h.quotaBoundAt = time.Time{}
+	case h.quotaBoundAt.IsZero():
+		h.quotaBoundAt = j.now()
+		j.warn("launching", fmt.Errorf("the job stops in %v unless this quota is freed or raised: %w", quotaPatience, refusal))
+	case j.now().Sub(h.quotaBoundAt) >= quotaPatience:
+		j.halt(JobStopped, fmt.Sprintf("every launch is refused (%v)", refusal), drivers.ErrQuota) // only the reason is stored
+	}
+}
+
 // countLoss is told of an instance that has ended unrevoked.
 func (l *lease) countLoss() {
 	h := &l.job.health
@@ -128,6 +151,6 @@ func (l *lease) countLoss() {
 	h.lastLoss = l.job.now()
 	h.losses++
 	if h.losses >= maxLossesWithoutGain {
-		l.job.halt(JobStopped, fmt.Sprintf("%d instances in a row were lost with no checkpoint or result", h.losses), nil)
+		l.job.halt(JobStopped, fmt.Sprintf("%d instances in a row were lost with no checkpoint or result", h.losses), l.Failure)
 	}
 }

@@ -142,7 +142,7 @@ func (l *lease) react(news fleet.News) {
 	j := l.job
 	switch news.Kind {
 	case fleet.InstanceLaunched:
-		j.refusal = ""
+		j.refusal, j.health.quotaBoundAt = "", time.Time{}
 		l.emit(EventLaunched, "")
 	case fleet.LaunchRefused:
 		j.refusal = news.Err.Error()
@@ -163,7 +163,11 @@ func (l *lease) react(news fleet.News) {
 		}
 	case fleet.InstanceLost:
 		if l.End != drivers.EndRevoked && l.CloudID != "" {
-			l.emit(EventLost, string(l.End))
+			why := string(l.End)
+			if l.Failure != nil {
+				why += ": " + l.Failure.Error()
+			}
+			l.emit(EventLost, why)
 			l.countLoss()
 		}
 	case fleet.InstanceRevoked:
@@ -185,6 +189,7 @@ func (l *lease) gone() {
 	}
 	// It was never launched, so it and its attempts leave no trace.
 	l.job.refusedAt = l.job.now()
+	l.checkQuota()
 	for _, a := range l.attempts {
 		a.erase()
 	}
