@@ -244,7 +244,7 @@ func (s *saver) everSaved() bool {
 }
 
 func (t *attempt) warnUnsaved() {
-	t.warn("the program has saved nothing in $%s or checkpoint.paths, so a revocation would lose all its work; mode process needs no saves", wire.EnvCheckpointDir)
+	t.warn("the program has saved nothing in $%s or checkpoint.paths yet, so a revocation would lose all its work; mode process needs no saves", wire.EnvCheckpointDir)
 }
 
 // upload commits the pending capture, if there is one.

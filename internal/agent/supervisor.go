@@ -1,19 +1,13 @@
 package agent
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"io/fs"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
 
-	"github.com/tenure/tenure/internal/criu"
 	"github.com/tenure/tenure/internal/stage"
 	"github.com/tenure/tenure/internal/wire"
-	"github.com/tenure/tenure/spot/checkpoint"
 )
 
 // A supervisor takes an attempt from its start to its result. That may take
@@ -86,6 +80,7 @@ func (s *supervisor) runToEnd(ctx, wanted context.Context) error {
 			start = s.start
 		default:
 			s.update(func(status *wire.AttemptStatus) { status.ExitCode = p.exitCode() })
+			s.saveLeftovers(wanted)
 			return s.log.explain(p.err)
 		}
 	}
@@ -174,33 +169,4 @@ func (t *attempt) awaitShutdown(ctx context.Context, p *program) {
 func (t *attempt) interrupted(ctx context.Context, p *program) bool {
 	o, _ := t.current()
 	return ctx.Err() != nil || o.shutdown || o.notice && p.exitCode() > 128
-}
-
-func (s *supervisor) saveResult(ctx context.Context) error {
-	if s.how.Mode == modeSnapshot && !s.saver.everSaved() {
-		s.warnUnsaved()
-	}
-	tree := stage.Tree{From: s.dirs().Output, To: outputFolder, Home: s.dir}
-	if s.how.Mode == modeProcess {
-		tree.Alias = criu.Home
-	}
-	outputs, err := stage.Scan(tree)
-	if err != nil {
-		return err
-	}
-	dir := tree.From
-	if slices.ContainsFunc(outputs, func(e stage.Entry) bool {
-		return e.Info.Mode().Type() == fs.ModeSymlink || e.Path != s.path(e.Name)
-	}) {
-		if err := cmp.Or(s.saver.stage.Clear(), s.saver.stage.Link(ctx, outputs)); err != nil {
-			return fmt.Errorf("following the links in the outputs: %w", err)
-		}
-		dir = dirsIn(s.path(stageFolder)).Output
-	}
-	if i := slices.IndexFunc(outputs, func(e stage.Entry) bool { return e.Foreign }); i >= 0 {
-		name, _ := filepath.Rel(outputFolder, outputs[i].Name)
-		s.warn("the output %q is stored as a link to %q, without data: that is no file in the task's own folders", name, outputs[i].Target)
-	}
-	_, err = s.save(ctx, checkpoint.Dirs{Output: dir}, s.snapshot().Work, true)
-	return err
 }

@@ -23,6 +23,10 @@ func BootLogKey(instancePrefix string) string { return instancePrefix + "boot.lo
 // LogPrefix holds an attempt's output, in pieces whose keys sort in order.
 func LogPrefix(attemptPrefix string) string { return attemptPrefix + "log/" }
 
+// LeftoverPrefix holds, as checkpoint 0, the folders of an attempt that failed
+// without having any checkpoint. Nothing starts from them.
+func LeftoverPrefix(attemptPrefix string) string { return attemptPrefix + "leftover/" }
+
 // Control is everything the controller wants of one instance. It is written
 // before the launch and replaced whole.
 type Control struct {
