@@ -30,7 +30,7 @@ func Probe(ctx context.Context, bucket *blob.Bucket, prefix string) error {
 	return nil
 }
 
-// Emptied returns the attempts' prefixes under which nothing but a log is left. In doubt it leaves one out.
+// Emptied returns the attempts' prefixes under which nothing that pruning removes is left. In doubt it leaves one out.
 func Emptied(ctx context.Context, bucket *blob.Bucket, prefixes []string) []string {
 	return slices.DeleteFunc(slices.Clone(prefixes), func(prefix string) bool {
 		folders := bucket.List(&blob.ListOptions{Prefix: prefix, Delimiter: "/"})
@@ -38,7 +38,7 @@ func Emptied(ctx context.Context, bucket *blob.Bucket, prefixes []string) []stri
 			folder, err := folders.Next(ctx)
 			if err != nil {
 				return err != io.EOF //nolint:errorlint // a wrapped EOF is a broken connection, not the listing's end
-			} else if folder.Key != wire.LogPrefix(prefix) {
+			} else if folder.Key != wire.LogPrefix(prefix) && folder.Key != wire.LeftoverPrefix(prefix) {
 				return true
 			}
 		}

@@ -23,6 +23,8 @@ type Options struct {
 	Fails func(wire.Attempt) bool
 	// Checkpoint and Restart are how long the program stands still to save and to start.
 	Checkpoint, Restart time.Duration
+	// CPU is the instance's features. If it lacks any of Needs, no checkpoint can be restored on it.
+	CPU, Needs []string
 	// Notice is closed to announce a revocation.
 	Notice <-chan struct{}
 }
@@ -183,7 +185,12 @@ func (a *agent) enter(r *run, phase wire.Phase) time.Duration {
 }
 
 func (a *agent) restore(ctx context.Context, r *run) time.Duration {
+	r.CPUFeatures = a.CPU
 	if len(r.order.Restore) > 0 {
+		if slices.ContainsFunc(a.Needs, func(feature string) bool { return !slices.Contains(a.CPU, feature) }) {
+			r.CPUNeeded = a.Needs
+			return a.enter(r, wire.PhaseStopped)
+		}
 		info, err := a.store.Restore(ctx, r.order.Restore[0], checkpoint.Dirs{})
 		if err != nil {
 			return a.control.Poll

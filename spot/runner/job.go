@@ -3,6 +3,7 @@ package runner
 import (
 	"cmp"
 	"maps"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -21,7 +22,10 @@ type Job struct {
 	Image string
 	// Files are files and folders to place in each task's working directory.
 	Files []string
-	// Dir is the folder to which Files are relative; "" is the current one.
+	// StartFrom is a folder as Runner.Fetch writes it. Each task of a bag begins
+	// with its checkpoint and outputs in place of empty folders.
+	StartFrom string
+	// Dir is the folder to which Files and StartFrom are relative; "" is the current one.
 	Dir string
 	// Tasks is how many times Command runs; 0 means once.
 	Tasks int
@@ -146,6 +150,13 @@ type Limits struct {
 
 func (l Limits) parallel() int { return cmp.Or(l.Parallel, 32) }
 func (l Limits) failures() int { return cmp.Or(l.Failures, 3) }
+
+func (j Job) startFolder() string {
+	if filepath.IsAbs(j.StartFrom) {
+		return j.StartFrom
+	}
+	return filepath.Join(j.Dir, j.StartFrom)
+}
 
 // tasks lists the job's tasks with its defaults applied. Those of a bag are named by their index.
 func (j Job) tasks() []Task {

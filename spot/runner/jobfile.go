@@ -119,6 +119,7 @@ type jobFile struct {
 	Command    commandValue
 	Image      string
 	Files      []string
+	StartFrom  string `yaml:"start_from"`
 	Tasks      tasksValue
 	Work       durationValue
 	Env        map[string]string
@@ -172,7 +173,7 @@ func (r resourcesFile) resources() drivers.Resources {
 func (f jobFile) job() Job {
 	c := f.Checkpoint
 	job := Job{
-		Name: f.Name, Command: f.Command, Image: f.Image, Files: f.Files, Tasks: int(f.Tasks.count),
+		Name: f.Name, Command: f.Command, Image: f.Image, Files: f.Files, StartFrom: f.StartFrom, Tasks: int(f.Tasks.count),
 		Work: time.Duration(f.Work), Env: f.Env, Secrets: f.Secrets, Resources: f.Resources.resources(),
 		Deadline: time.Duration(f.Deadline), OnDemand: f.OnDemand, Bid: f.Bid, Share: int(f.Share),
 		Checkpoint: Checkpoint{

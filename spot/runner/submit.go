@@ -12,6 +12,7 @@ import (
 
 	"github.com/tenure/tenure/internal/artifact"
 	"github.com/tenure/tenure/internal/link"
+	"github.com/tenure/tenure/spot/checkpoint"
 	"github.com/tenure/tenure/spot/internal/core"
 	"github.com/tenure/tenure/spot/internal/record"
 	"github.com/tenure/tenure/spot/runner/internal/store"
@@ -127,6 +128,18 @@ func (s *submission) upload(ctx context.Context, filesLost bool) (err error) {
 			return fmt.Errorf("uploading the job's files: %w", err)
 		}
 	}
+	if job := s.definition.Job; job.StartFrom != "" {
+		dirs, err := artifact.Fetched(job.startFolder())
+		if err != nil {
+			return err
+		}
+		opts := checkpoint.SaveOptions{Prefix: core.JobPrefix(s.request.ID) + "start/", Base: s.request.StartFrom}
+		info, err := s.site.Checkpoints.Save(ctx, dirs, opts)
+		if err != nil {
+			return fmt.Errorf("uploading start_from: %w", err)
+		}
+		s.request.StartFrom = info.Key
+	}
 	return nil
 }
 
@@ -211,7 +224,9 @@ func (d *definition) add(tasks []Task) error {
 		}
 		d.Added = append(d.Added, t)
 	}
-	return d.whole().Validate()
+	whole := d.whole()
+	whole.StartFrom = "" // it is for the bag alone
+	return whole.Validate()
 }
 
 // Job returns a job as it was last submitted, with the tasks that were added

@@ -103,6 +103,7 @@ func (j Job) Validate() error {
 	c.require(j.Tasks >= 0 && max(j.Tasks, len(j.Graph)) <= maxTasks, "tasks", "a job has 1 to %d tasks", maxTasks)
 	c.require(j.Tasks == 0 || len(j.Graph) == 0, "tasks", "give a count or a graph, not both")
 	c.require(len(j.Graph) > 0 || isCommand(j.Command), "command", "is required")
+	c.require(j.StartFrom == "" || len(j.Graph) == 0, "start_from", "cannot be combined with a list of tasks")
 	c.duration("work", j.Work)
 	c.duration("deadline", j.Deadline)
 	c.resources("resources", j.Resources)
@@ -138,6 +139,9 @@ func (j Job) checkCheckpoint(c *checker) {
 	}
 	c.require(k.Signal == "" || validSignal.MatchString(k.Signal), "checkpoint.signal", "%q is not a signal such as SIGUSR1", k.Signal)
 	c.require(k.Signal == "" || uses(ModeRequest) || uses(ModeSignal), "checkpoint.signal", "applies only to modes request and signal")
+	for _, t := range j.distinctTasks() {
+		c.require(t.CheckpointMode != ModeProcess || t.Image == "", "checkpoint.mode", "process cannot save a task that has an image")
+	}
 	c.require(len(k.Paths) == 0 || slices.ContainsFunc([]Mode{ModeRequest, ModeSignal, ModeCommand, ModeSnapshot, ModeProcess}, uses),
 		"checkpoint.paths", "needs a checkpoint.mode, such as snapshot")
 	for i, pattern := range k.Paths {

@@ -74,6 +74,13 @@ func (r *Runner) listFiles(job Job, output, bucket string) (files []artifact.Fil
 	if err != nil {
 		return nil, "", badField("files", "%v", err)
 	}
+	if job.StartFrom != "" {
+		start, err := artifact.DigestFetched(job.startFolder())
+		if err != nil {
+			return nil, "", badField("start_from", "%v", err)
+		}
+		digest = slices.Concat(digest, []byte("start_from\n"), start)
+	}
 	fingerprint, err = job.fingerprint(digest)
 	return files, fingerprint, err
 }

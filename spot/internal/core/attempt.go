@@ -80,6 +80,9 @@ func (a *attempt) orders() wire.Attempt {
 	orders.ID, orders.Prefix, orders.TaskIndex, orders.Number = a.ID, a.prefix(), t.index, a.Number
 	orders.Schedule, orders.CheckpointNow, orders.Stop, orders.Withdraw = a.Schedule, a.CheckpointNow, a.Stop, a.Withdraw
 	orders.Checkpoint.Cost = j.checkpointCost()
+	if t.index < j.spec.Bag {
+		orders.StartFrom = j.request.StartFrom
+	}
 	orders.Inputs = slices.Clip(orders.Inputs)
 	if j.request.Files != "" {
 		orders.Inputs = append(orders.Inputs, wire.Input{Manifest: j.request.Files})
@@ -116,6 +119,7 @@ func (a *attempt) progressed(s wire.AttemptStatus) {
 	for _, manifest := range s.Corrupt {
 		a.foundCorrupt(manifest)
 	}
+	a.noteCPU(s)
 	if s.Phase == wire.PhaseStarting {
 		return
 	}
@@ -154,6 +158,7 @@ func (a *attempt) started(s wire.AttemptStatus) {
 	if i := slices.IndexFunc(a.Restore, func(saved Saved) bool { return saved.Manifest == s.Restored }); i >= 0 {
 		from = a.Restore[i].Work
 	}
+	a.Started = a.timeOfWork(from)
 	// Only an attempt that came with its instance, under this controller, has timed a whole restart.
 	if a.timesRestart && s.Checkpoints == 0 && s.Phase == wire.PhaseRunning {
 		j.record.RestartCost = blend(j.record.RestartCost, max(j.now().Sub(a.lease.LaunchedAt)-(s.Work-from), 0))
@@ -218,7 +223,7 @@ func (r SavedListed) apply(c *Core) {
 func (a *attempt) finish(result *Saved) {
 	t := a.task
 	a.detach()
-	a.State, a.Restore, a.Schedule = AttemptOver, nil, wire.Schedule{}
+	a.State, a.Restore, a.Schedule, a.Ended = AttemptOver, nil, wire.Schedule{}, a.latest()
 	if result != nil {
 		a.ExitCode = new(0)
 	}
@@ -254,6 +259,7 @@ func (a *attempt) detach() {
 
 func (a *attempt) succeeded(result *Saved) {
 	t, l, j := a.task, a.lease, a.task.job
+	t.CPU = ""
 	t.Result, t.Error, t.Lineage, t.Suspect, t.FailedOn = result, "", nil, "", ""
 	t.OnDemandCost = l.Offer.OnDemandPrice * result.Work.Hours() / float64(max(l.slots, 1))
 	j.earned.onDemandCost += t.OnDemandCost

@@ -152,7 +152,7 @@ func (t *task) decide(a *attempt) spot.Move {
 		}
 	}
 	if progress.Mode != spot.OnSpot {
-		if open := s.book.Open(j.now(), t.demand(false, j.restartCost())); len(open) > 0 {
+		if open := t.resumable(s.book.Open(j.now(), t.demand(false, j.restartCost()))); len(open) > 0 {
 			progress.SpotAvailable, progress.Spot = true, open[0].Choice.Pool
 		}
 	}

@@ -79,8 +79,9 @@ func (t *task) forgive(saved time.Duration) {
 
 // shuns reports whether a task should not be tried on the instance of its last
 // failure: until another task has succeeded there, and never for its last try.
+// Nor should it be on one that may be unable to resume its saved process.
 func (t *task) shuns(l *lease) bool {
-	return t.history != nil && t.FailedOn == l.Spec.ID && (l.successes <= t.successesThen || t.triesLeft() == 1)
+	return t.history != nil && (t.FailedOn == l.Spec.ID && (l.successes <= t.successesThen || t.triesLeft() == 1) || !t.resumesOn(l))
 }
 
 func (l *lease) succeeded() {

@@ -227,7 +227,8 @@ func (j *job) halt(state JobState, reason string, cause error) {
 
 // windDown is the time allowed for a last checkpoint, which may have to wait for one in progress.
 func (j *job) windDown() time.Duration {
-	return 2*j.checkpointCost() + j.site.Market(4*j.site.Poll)
+	// A program may take what the job grants it, however quick it has been so far.
+	return j.checkpointCost() + max(j.checkpointCost(), j.spec.CheckpointCost) + j.site.Market(4*j.site.Poll)
 }
 
 // over reports whether the job has nothing left to wait for.

@@ -31,6 +31,7 @@ type lease struct {
 	// failing are the tasks that have failed on it since its last success.
 	failing []*task
 	retired bool
+	cpu     CPU // empty until a task in mode process has run on it
 	trial   trial
 }
 

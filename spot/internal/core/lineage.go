@@ -15,10 +15,18 @@ func (a *attempt) checkpointed(sequence int, work time.Duration) {
 	t, j := a.task, a.task.job
 	j.earned.checkpoints += sequence - a.Checkpoints
 	a.Checkpoints, a.savedWork, a.replan, j.health.losses = sequence, work, true, 0
+	a.noteSave(work)
 	t.save()
 	j.prunes.add(t, &t.toPrune)
 	if t.state == TaskSucceeded {
 		return
+	}
+	if t.spec().Orders.Checkpoint.Mode == "process" {
+		t.CPU = cmp.Or(a.lease.cpu, t.CPU)
+	}
+	if t.spec().Orders.Checkpoint.Mode == "snapshot" {
+		// Copies of one save would push out the older saves that are there to fall back on.
+		t.Lineage = slices.DeleteFunc(t.Lineage, func(saved Saved) bool { return saved.Work == work })
 	}
 	lineage := append([]Saved{{Manifest: checkpoint.ManifestKey(a.prefix(), sequence), Work: work}}, t.Lineage...)
 	slices.SortStableFunc(lineage, func(a, b Saved) int { return cmp.Compare(b.Work, a.Work) })

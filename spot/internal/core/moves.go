@@ -18,7 +18,7 @@ func (a *attempt) considerMove() {
 	if !alone || !free || a.Checkpoints == 0 || l.Spec.OnDemand || !j.site.fleet.CanLaunch(false) {
 		return
 	}
-	if better, ok := j.site.book.Better(j.now(), t.demand(false, j.restartCost()), &l.Spec, &l.Offer, l.LaunchedAt); ok {
+	if better, ok := j.site.book.Better(j.now(), t.demand(false, j.restartCost()), &l.Spec, &l.Offer, l.LaunchedAt); ok && t.fitOf(better.Offer.Market) == cpuFits {
 		t.replaceBy(t.launchAt(better))
 	}
 }

@@ -127,6 +127,11 @@ func (t *task) launchBest(onDemand bool) *lease {
 		j.stalled = j.whyNoPlacement(demand)
 		return nil
 	}
+	open = t.resumable(open)
+	if len(open) == 0 {
+		j.stalled = Waiting{For: "capacity", Detail: "no open market has a CPU that can resume task " + t.Name}
+		return nil
+	}
 	best := 0
 	if t.history != nil && t.due.IsZero() {
 		// Copies of a task go to different markets where they can, so as not to be revoked together.

@@ -91,6 +91,8 @@ type JobRecord struct {
 	Estimate       time.Duration `json:"estimate,omitempty"`
 	CheckpointCost time.Duration `json:"checkpoint_cost,omitempty"` // measured
 	RestartCost    time.Duration `json:"restart_cost,omitempty"`    // measured
+	// CPUs has, by provider and instance type, the CPUs that tasks in mode process have met.
+	CPUs map[string][]CPU `json:"cpus,omitempty"`
 }
 
 // Waiting says what holds a job up. It is zero while nothing does.
@@ -150,6 +152,8 @@ type TaskRecord struct {
 
 	// Lineage is the checkpoints that are kept, most work first.
 	Lineage []Saved `json:"lineage,omitempty"`
+	// CPU is what an instance needs in order to resume the task's saved process.
+	CPU CPU `json:"cpu,omitempty"`
 	// Suspect is a restored checkpoint after which the program failed.
 	Suspect string `json:"suspect,omitempty"`
 	// Unpruned are the attempts that are over and may have left checkpoints in the bucket.
@@ -204,6 +208,11 @@ type AttemptRecord struct {
 	State       AttemptState  `json:"state"`
 	Checkpoints int           `json:"checkpoints,omitempty"` // the highest sequence number seen
 	Work        time.Duration `json:"work,omitempty"`
+	// Started and Ended are of its program's run. Saves are the moments that its
+	// checkpoints hold; older ones are thinned out.
+	Started time.Time   `json:"started,omitzero"`
+	Ended   time.Time   `json:"ended,omitzero"`
+	Saves   []time.Time `json:"saves,omitempty"`
 	// ExitCode is set if the program exited by itself.
 	ExitCode *int `json:"exit_code,omitempty"`
 }

@@ -52,6 +52,8 @@ type Request struct {
 	InMemory []string `json:"in_memory,omitempty"`
 	// Files is the manifest of the job's files.
 	Files string `json:"files,omitempty"`
+	// StartFrom is the manifest of the folder that its tasks begin with.
+	StartFrom string `json:"start_from,omitempty"`
 	// Agents are in the bucket, and came from AgentFiles. Both are by architecture.
 	Agents     map[string]drivers.AgentBinary `json:"agents,omitempty"`
 	AgentFiles map[string]string              `json:"agent_files,omitempty"`

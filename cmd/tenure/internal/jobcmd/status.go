@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tenure/tenure/cmd/tenure/internal/chart"
 	"github.com/tenure/tenure/cmd/tenure/internal/cli"
 	"github.com/tenure/tenure/spot/runner"
 )
@@ -19,15 +20,24 @@ func status() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "status [NAME]",
 		Short:   "Show a job's tasks, instances and cost; by default the latest job's",
-		Example: "  tenure status\n  tenure status sweep --state /var/lib/tenure --json",
+		Example: "  tenure status --plot timeline.svg\n  tenure status sweep --state /var/lib/tenure --json",
 		Args:    cobra.MaximumNArgs(1),
 	}
 	s := newSession(cmd)
+	plot := cmd.Flags().String("plot", "", "draw the job's timeline in this .svg or .png `file`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := chart.CheckPath(*plot); err != nil {
+			return cli.BadInput(err)
+		}
 		return s.with(cmd, func(r *runner.Runner) error {
 			report, err := r.Status(cmd.Context(), jobName(args))
 			if err != nil {
 				return err
+			}
+			if *plot != "" {
+				if err := saveTimeline(cmd.Context(), r, report, *plot); err != nil {
+					return err
+				}
 			}
 			if len(args) == 0 {
 				if err := mentionOthers(cmd, r); err != nil {
