@@ -1,0 +1,89 @@
+//go:build linux
+
+package realprograms
+
+import (
+	"crypto/sha256"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	_ "github.com/tenure/tenure/drivers/local"
+	"github.com/tenure/tenure/spot/runner"
+)
+
+var (
+	wanted = flag.Bool("programs", false, "run real programs through revocations")
+	seed   = flag.Int("seed", 1, "seed of the instances' lifetimes")
+)
+
+// Each program's undisturbed run lasts this many mean lives of an instance, of an hour on the market's clock.
+const lives = 12
+
+func TestProgramsFinishThroughRevocations(t *testing.T) {
+	if !*wanted {
+		t.Skip("needs -programs")
+	}
+	const train = `python3 train.py "$TENURE_CHECKPOINT_DIR/model.pkl" "$TENURE_OUTPUT_DIR/result"`
+	for _, c := range []struct {
+		name, command string
+		how           runner.Checkpoint
+	}{
+		{"scikit-learn-snapshot", train, runner.Checkpoint{Mode: runner.ModeSnapshot}},
+		{"scikit-learn-signal", train, runner.Checkpoint{Mode: runner.ModeSignal, Signal: "SIGUSR1"}},
+		{"scikit-learn-exit", train + " exit", runner.Checkpoint{Mode: runner.ModeSignal, Signal: "SIGTERM"}},
+		{
+			"lammps", `lmp -in melt.in -var result "$TENURE_OUTPUT_DIR/result" -var from "$({ ls -t restart_* || echo none; } | head -n 1)"`,
+			runner.Checkpoint{Mode: runner.ModeSnapshot, Paths: []string{"restart_*"}},
+		},
+		{"xz", `seq 12000000 >large; xz -T1 <large >"$TENURE_OUTPUT_DIR/result"`, runner.Checkpoint{Mode: runner.ModeProcess}},
+		{"threads", `python3 threads.py "$TENURE_OUTPUT_DIR/result"`, runner.Checkpoint{Mode: runner.ModeProcess}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Setenv("OMP_NUM_THREADS", "1")
+			want, took := runUndisturbed(t, c.command)
+			output, began := t.TempDir(), time.Now()
+			provider := fmt.Sprintf("local://?mtbf=1h&notice=0s&seed=%d&speed=%.0f", *seed, lives*float64(time.Hour)/float64(took))
+			r, err := runner.New(t.Context(), t.TempDir(), runner.Options{ProviderURLs: []string{provider}, Output: output, OnEvent: func(e runner.Event) {
+				if e.Kind == runner.EventWarning {
+					t.Log(e.Message)
+				}
+			}})
+			require.NoError(t, err)
+			defer r.Close()
+			report, err := r.Run(t.Context(), runner.Job{
+				Name: c.name, Command: []string{"sh", "-c", c.command}, Dir: "testdata", Files: []string{"train.py", "melt.in", "threads.py"},
+				Work: lives * time.Hour, Checkpoint: c.how,
+			})
+			require.NoError(t, err, "%+v", report.TaskReports)
+			t.Logf("%.0f s undisturbed; %.0f s with %d revocations and %d checkpoints", took.Seconds(), time.Since(began).Seconds(), report.Revocations, report.Checkpoints)
+			require.Equal(t, want, digest(t, filepath.Join(output, "0")))
+			require.Zero(t, report.TaskReports[0].Failures)
+			require.GreaterOrEqual(t, report.Revocations, 10)
+		})
+	}
+}
+
+func runUndisturbed(t *testing.T, command string) (result string, took time.Duration) {
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata")))
+	cmd := exec.Command("sh", "-c", command)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "TENURE_CHECKPOINT_DIR=.", "TENURE_OUTPUT_DIR=.")
+	began := time.Now()
+	output, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	return digest(t, dir), time.Since(began)
+}
+
+func digest(t *testing.T, dir string) string {
+	data, err := os.ReadFile(filepath.Join(dir, "result"))
+	require.NoError(t, err)
+	require.NotEmpty(t, data)
+	return fmt.Sprintf("%x", sha256.Sum256(data))
+}
