@@ -113,7 +113,8 @@ func TestEveryKeyIsHonouredOrDrawsAWarning(t *testing.T) {
 	for _, path := range paths {
 		var a app.Application
 		for _, value := range []string{samples[path], `"7s"`, "7", "true", "{}", "[]"} {
-			if a, err = load(path, value); err == nil {
+			a, err = load(path, value)
+			if err == nil {
 				break
 			}
 		}

@@ -75,7 +75,8 @@ func (r replicas) Execute(ctx context.Context, operation string, addresses heal.
 
 func (r replicas) Outcome(ctx context.Context) (definition string, succeeded bool, err error) {
 	for _, replica := range r {
-		if definition, succeeded, err = replica.Outcome(ctx); !succeeded {
+		definition, succeeded, err = replica.Outcome(ctx)
+		if !succeeded {
 			break
 		}
 	}

@@ -82,7 +82,8 @@ func (d *Deployment) lend(ctx context.Context) error {
 			continue
 		}
 		var err error
-		if lock, err = m.lock(ctx, name); err != nil && !errors.Is(err, ErrLocked) {
+		lock, err = m.lock(ctx, name)
+		if err != nil && !errors.Is(err, ErrLocked) {
 			return err
 		}
 	}

@@ -158,7 +158,8 @@ func (c *Controller) Observe(ctx context.Context) (heal.Observation, error) {
 		}
 		return seen, nil
 	}
-	if seen.Detail = c.outdated(s, all); seen.Detail != "" {
+	seen.Detail = c.outdated(s, all)
+	if seen.Detail != "" {
 		return seen, nil
 	}
 	for _, container := range all {
