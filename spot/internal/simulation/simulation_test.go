@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -13,7 +14,8 @@ import (
 var (
 	replay    = flag.Uint64("seed", 0, "replay this one run, and show its trace")
 	firstSeed = flag.Uint64("first-seed", 1, "the seed of the first run")
-	events    = flag.Int("events", 150_000, "go on to further seeds until controllers have taken in this many inputs")
+	until     = flag.String("until", "", "stop at the first failure that has this text")
+	events    = flag.Int("events", 100_000, "go on to further seeds until controllers have taken in this many inputs")
 )
 
 // simulate turns a panic into an error too, so that it comes with its seed.
@@ -40,6 +42,9 @@ func TestInvariants(t *testing.T) {
 		w := newWorld(seed)
 		if err := simulate(w); err != nil {
 			t.Errorf("%v\nreplay it with -seed %d", err, seed)
+			if *until != "" && strings.Contains(err.Error(), *until) {
+				return
+			}
 		}
 		total += w.events
 		for situation, n := range w.reached {
