@@ -286,3 +286,12 @@ func TestAMissedDeadlineIsReported(t *testing.T) {
 		require.Contains(s, s.run(job).Reason, "past the deadline")
 	})
 }
+
+func TestReplicateLastCopiesOnlyATaskThatKeepsFailing(t *testing.T) {
+	simulate(t, func(s *sim) {
+		job := s.job(2, time.Minute)
+		job.Replication = runner.Replication{Policy: "replicate-last", Max: 2}
+		s.agent.Fails = func(a wire.Attempt) bool { return a.TaskIndex == 1 && a.Number <= 3 }
+		require.Equal(s, []int{1, 4}, attempts(s.run(job)))
+	})
+}

@@ -32,17 +32,27 @@ func (s *sim) useFolderBucket() {
 	s.opts.Bucket, s.opts.BucketClient = "", s.bucket
 }
 
-func TestFormat1StateResumes(t *testing.T) {
+func TestWriteFixture(t *testing.T) {
+	if *writeFixture == "" {
+		t.Skip("needs -write-fixture")
+	}
 	simulate(t, func(s *sim) {
-		if *writeFixture != "" {
-			s.state, _ = filepath.Abs(*writeFixture)
-			s.useFolderBucket()
-			s.outages(30*time.Minute, 35*time.Minute)
-			s.abandon(fixtureJob(s), 130*time.Minute)
-			s.terminateAll()
-			return
-		}
-		require.NoError(s, os.CopyFS(s.state, os.DirFS("testdata/format1")))
+		s.state, _ = filepath.Abs(*writeFixture)
+		s.useFolderBucket()
+		s.outages(30*time.Minute, 35*time.Minute)
+		job := fixtureJob(s)
+		job.Dir = "/"
+		s.abandon(job, 130*time.Minute)
+		s.terminateAll()
+	})
+}
+
+func TestFormat1StateResumes(t *testing.T) { resumeFixture(t, "testdata/format1") }
+func TestFormat2StateResumes(t *testing.T) { resumeFixture(t, "testdata/format2") }
+
+func resumeFixture(t *testing.T, fixture string) {
+	simulate(t, func(s *sim) {
+		require.NoError(s, os.CopyFS(s.state, os.DirFS(fixture)))
 		s.useFolderBucket()
 		time.Sleep(131 * time.Minute)
 		r := s.open()
@@ -68,4 +78,27 @@ func TestNewerStateIsRefused(t *testing.T) {
 	require.NoError(t, db.Close())
 	_, err = runner.New(t.Context(), state, runner.Options{})
 	require.ErrorContains(t, err, "newer release")
+}
+
+func TestLookingAtAStateDoesNotMigrateIt(t *testing.T) {
+	state := t.TempDir()
+	require.NoError(t, os.CopyFS(state, os.DirFS("testdata/format1")))
+	r, err := runner.New(t.Context(), state, runner.Options{})
+	require.NoError(t, err)
+	defer r.Close()
+	db, err := sql.Open("sqlite", filepath.Join(state, "state.db"))
+	require.NoError(t, err)
+	defer db.Close()
+	format := func() (version int) {
+		require.NoError(t, db.QueryRow("SELECT format FROM tenure_state").Scan(&version))
+		return version
+	}
+	before, err := r.Status(t.Context(), "job")
+	require.NoError(t, err)
+	require.Equal(t, 1, format())
+	require.NoError(t, r.SetLimits(t.Context(), runner.StateLimits{Parallel: 1}))
+	require.Equal(t, 2, format())
+	after, err := r.Status(t.Context(), "job")
+	require.NoError(t, err)
+	require.Equal(t, before, after)
 }

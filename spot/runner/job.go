@@ -126,7 +126,7 @@ func (k Checkpoint) signal() string {
 // Replication runs copies of the tasks whose loss would delay a job most. The
 // first copy to finish wins and the others are stopped.
 type Replication struct {
-	// Policy is "resubmit-only" (no copies), "replicate-all" or "impact". It is "impact" if only the other fields are set.
+	// Policy is "resubmit-only" (no copies), "replicate-all", "replicate-last" or "impact". It is "impact" if only the other fields are set.
 	Policy string
 	// Max is the most copies of a task that run at once. 0 means 3.
 	Max int

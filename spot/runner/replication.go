@@ -10,6 +10,9 @@ import (
 var replicationPolicies = map[string]func(copies, failures int) workflow.ReplicationPolicy{
 	"resubmit-only": func(_, _ int) workflow.ReplicationPolicy { return workflow.ResubmitOnly{} },
 	"replicate-all": func(copies, _ int) workflow.ReplicationPolicy { return workflow.ReplicateAll{MaxReplicas: copies} },
+	"replicate-last": func(copies, failures int) workflow.ReplicationPolicy {
+		return workflow.ReplicateLast{MaxReplicas: copies, MaxResubmissions: failures}
+	},
 	"impact": func(copies, failures int) workflow.ReplicationPolicy {
 		return workflow.ResubmissionImpact{MaxReplicas: copies, MaxResubmissions: failures}
 	},

@@ -165,7 +165,7 @@ func (j Job) checkCheckpoint(c *checker) {
 func (j Job) checkReplication(c *checker) {
 	r := j.Replication
 	_, known := replicationPolicies[r.policy()]
-	c.require(known, "replication.policy", "%q is not resubmit-only, replicate-all or impact", r.Policy)
+	c.require(known, "replication.policy", "%q is not resubmit-only, replicate-all, replicate-last or impact", r.Policy)
 	c.require(r.Max >= 0 && r.Max <= maxReplicas, "replication.max", "is not between 1 and %d", maxReplicas)
 	c.duration("replication.soft_deadline", r.SoftDeadline)
 	// A deadline is kept by reserving a whole instance for each task in turn.

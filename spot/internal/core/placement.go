@@ -129,7 +129,7 @@ func (t *task) launchBest(onDemand bool) *lease {
 	}
 	open = t.resumable(open)
 	if len(open) == 0 {
-		j.stalled = Waiting{For: "capacity", Detail: "no open market has a CPU that can resume task " + t.Name}
+		j.stalled = Waiting{For: waitingForCapacity, Detail: "no open market has a CPU that can resume task " + t.Name}
 		return nil
 	}
 	best := 0
@@ -169,7 +169,7 @@ func (j *job) whyNoPlacement(d market.Demand) Waiting {
 	s := j.site
 	switch {
 	case s.book.Cheapest(d.Need, d.OnDemand) > 0 && len(s.book.Rank(j.now(), d)) > 0:
-		return Waiting{For: "capacity", Detail: j.refusal}
+		return Waiting{For: waitingForCapacity, Detail: j.refusal}
 	case s.book.Cheapest(d.Need, d.OnDemand) > 0:
 		above := fmt.Errorf("every market's price is above the bid, %v", d.Bidding.Bid)
 		if j.spec.Deadline == 0 {

@@ -5,6 +5,7 @@ import "github.com/tenure/tenure/internal/fleet"
 const (
 	// WaitingForController is the Waiting.For of a job that the controller cannot run.
 	WaitingForController = "a controller that can run it"
+	waitingForCapacity   = "capacity"
 	waitingForTurn       = "its turn"
 )
 
@@ -69,6 +70,9 @@ func (j *job) waitingFor() Waiting {
 func (l *lease) waitingFor() Waiting {
 	switch l.State {
 	case fleet.Requested, fleet.Unconfirmed:
+		if l.job.refusal != "" && l.Trouble() == nil { // it is only asking again
+			return Waiting{For: waitingForCapacity, Detail: l.job.refusal}
+		}
 		return because("a launch", l.Trouble())
 	case fleet.Booting:
 		return Waiting{For: "an instance to boot"}

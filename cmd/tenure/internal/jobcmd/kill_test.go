@@ -6,9 +6,9 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"database/sql"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,7 +22,6 @@ import (
 
 	"github.com/tenure/tenure/internal/jobtest"
 	"github.com/tenure/tenure/internal/shareddata"
-	"github.com/tenure/tenure/internal/testservice"
 	"github.com/tenure/tenure/spot/runner"
 )
 
@@ -49,18 +48,21 @@ type process struct {
 	*exec.Cmd
 	t        *testing.T
 	stdout   bytes.Buffer
+	stderr   io.Closer
 	progress *bufio.Scanner
 	said     strings.Builder
 }
 
-func (p *project) start(args ...string) *process {
+func (p *project) start(args ...string) *process { return p.startProgram("tenure", args...) }
+
+func (p *project) startProgram(program string, args ...string) *process {
 	ctx, cancel := context.WithTimeout(p.Context(), 8*time.Minute)
 	p.Cleanup(cancel)
-	c := &process{Cmd: exec.CommandContext(ctx, "tenure", args...), t: p.T}
+	c := &process{Cmd: exec.CommandContext(ctx, program, args...), t: p.T}
 	c.Dir, c.Stdout, c.Env = p.dir, &c.stdout, append(os.Environ(), "XDG_CACHE_HOME="+filepath.Join(p.dir, "cache"))
 	stderr, err := c.StderrPipe()
 	require.NoError(p, err)
-	c.progress = bufio.NewScanner(stderr)
+	c.stderr, c.progress = stderr, bufio.NewScanner(stderr)
 	require.NoError(p, c.Start())
 	return c
 }
@@ -149,16 +151,9 @@ func TestCancelWithAndWithoutAController(t *testing.T) {
 }
 
 func TestStandbyTakesOverAPostgresState(t *testing.T) {
-	url := testservice.Get(t, "TENURE_TEST_POSTGRES")
-	db, err := sql.Open("pgx", url)
-	require.NoError(t, err)
-	defer db.Close()
-	schema := fmt.Sprint("takeover_", time.Now().UnixNano())
-	_, err = db.Exec("CREATE SCHEMA " + schema)
-	require.NoError(t, err)
-
+	url, _ := postgresState(t)
 	p := newProject(t, 2, 60, quickCheckpoints)
-	args := []string{"run", "job.yaml", "--state", url + "&search_path=" + schema, "--bucket", "bucket", "--lease", "2s", "--json"}
+	args := []string{"run", "job.yaml", "--state", url, "--bucket", "bucket", "--lease", "2s", "--json"}
 	first := p.start(args...).await("checkpointed", 1)
 	standby := p.start(append(args, "--standby")...)
 	// A controller that only seems dead must find, when it wakes, that it has been replaced.

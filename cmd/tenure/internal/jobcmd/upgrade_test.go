@@ -1,0 +1,81 @@
+//go:build linux
+
+package jobcmd_test
+
+import (
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tenure/tenure/spot/runner"
+)
+
+const firstRelease = "d2db0e2"
+
+func buildFirstRelease(t *testing.T) string {
+	if testing.Short() || exec.Command("git", "cat-file", "-e", firstRelease).Run() != nil {
+		t.Skip("builds the first release, from the project's history")
+	}
+	dir := t.TempDir()
+	build := exec.CommandContext(t.Context(), "sh", "-ec",
+		`git -C ../../../.. archive "$1" | tar -x -C "$2"; cd "$2"
+		echo 'package main; import _ "github.com/jackc/pgx/v5/stdlib"' > cmd/tenure/postgres.go
+		go build -tags nocloud -ldflags=-w -o released ./cmd/tenure`, "build", firstRelease, dir)
+	output, err := build.CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	return filepath.Join(dir, "released")
+}
+
+func TestJobsOfTheFirstReleaseGoOn(t *testing.T) {
+	t.Parallel()
+	released := buildFirstRelease(t)
+	t.Run("killed, with its agents running", func(t *testing.T) {
+		t.Parallel()
+		p := newProject(t, 3, 40, quickCheckpoints+"limits: {parallel: 2}")
+		old := p.startProgram(released, "run", "job.yaml").await("started", 2)
+		require.Equal(t, runner.JobRunning, p.start("status", "--json").report().State)
+		require.Error(t, p.start("submit", "job.yaml").wait(), "the state is not migrated under a running controller")
+		old.await("started", 3).end(syscall.SIGKILL)
+
+		for _, task := range p.start("run", "job.yaml", "--json").report().TaskReports {
+			require.Equal(t, 1, task.Attempts)
+		}
+		p.checkOutputs()
+		refused := p.startProgram(released, "status")
+		require.Error(t, refused.wait())
+		require.Contains(t, refused.said.String(), "newer release")
+	})
+	t.Run("stopped", func(t *testing.T) {
+		t.Parallel()
+		p := newProject(t, 1, 40, quickCheckpoints)
+		p.startProgram(released, "run", "job.yaml").await("checkpointed", 1).end(syscall.SIGINT)
+		p.do("run", "job.yaml")
+		require.Equal(t, 1, strings.Count(p.do("logs").stdout.String(), "resuming at step 0\n"))
+		p.checkOutputs()
+	})
+	t.Run("cancelled", func(t *testing.T) {
+		t.Parallel()
+		p := newProject(t, 1, 10_000, quickCheckpoints)
+		old := p.startProgram(released, "run", "job.yaml").await("started", 1)
+		require.Equal(t, runner.JobCancelled, p.start("cancel", "--json").report().State)
+		require.Error(t, old.wait())
+		p.startProgram(released, "run", "job.yaml").await("started", 1).end(syscall.SIGKILL)
+		require.Equal(t, runner.JobCancelled, p.start("cancel", "--json").report().State)
+		p.checkNothingRuns()
+	})
+	t.Run("in PostgreSQL, with a new standby", func(t *testing.T) {
+		t.Parallel()
+		url, _ := postgresState(t)
+		p := newProject(t, 2, 60, quickCheckpoints)
+		args := []string{"run", "job.yaml", "--state", url, "--bucket", "bucket", "--lease", "2s", "--json"}
+		old := p.startProgram(released, args...).await("checkpointed", 1)
+		standby := p.start(append(args, "--standby")...)
+		old.end(syscall.SIGKILL)
+		require.Len(t, standby.report().Instances, 2)
+		p.checkOutputs()
+	})
+}
