@@ -10,8 +10,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 
 	"github.com/google/uuid"
+
+	"github.com/tenure/tenure/internal/proc"
+	"github.com/tenure/tenure/internal/wire"
 )
 
 // A container runs an attempt's commands in an image, through the command
@@ -23,8 +27,8 @@ type container struct {
 }
 
 // newContainer finds a runtime and fetches the image. The attempt's folder has the same path inside.
-func newContainer(ctx context.Context, image, attemptDir string, l *launcher) (*container, error) {
-	c := &container{image: image, name: "tenure-" + uuid.NewString(), secrets: assignments(l.secrets)}
+func newContainer(ctx context.Context, order wire.Attempt, attemptDir string, l *launcher) (*container, error) {
+	c := &container{image: order.Image, name: "tenure-" + uuid.NewString(), secrets: assignments(l.secrets)}
 	for _, name := range []string{"podman", "docker"} {
 		if path, err := exec.LookPath(name); err == nil {
 			c.runtime = path
@@ -34,21 +38,22 @@ func newContainer(ctx context.Context, image, attemptDir string, l *launcher) (*
 		return nil, errors.New("the task has an image, but the instance has neither docker nor podman")
 	}
 	c.flags = []string{"--rm", "--init", "--name", c.name, "--network", "host", "--volume", attemptDir + ":" + attemptDir, "--workdir", l.dir}
-	if filepath.Base(c.runtime) == "docker" {
+	docker := filepath.Base(c.runtime) == "docker"
+	if docker {
 		// The agent must be able to read and remove what the program writes. Podman maps users by itself.
 		c.flags = append(c.flags, "--user", fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid()))
-		if _, err := exec.LookPath("nvidia-container-runtime-hook"); err == nil {
-			c.flags = append(c.flags, "--gpus", "all")
-		}
+	}
+	c.flags = append(c.flags, gpuFlags(docker, order.NeedsGPU)...)
+	if memory := proc.MachineMemory(); memory > 0 {
+		// As much as outside a container. The runtimes' 64 MB is too little for data loaders.
+		c.flags = append(c.flags, "--shm-size", strconv.FormatInt(memory/2, 10))
 	}
 	// A secret is passed by name alone, to keep its value off the command line.
 	for _, variable := range slices.Concat(assignments(l.env), slices.Sorted(maps.Keys(l.secrets))) {
 		c.flags = append(c.flags, "--env", variable)
 	}
-	if exec.CommandContext(ctx, c.runtime, "image", "inspect", "--", image).Run() != nil {
-		if err := l.run(ctx, command{args: []string{c.runtime, "pull", "--quiet", "--", image}}); err != nil {
-			return nil, fmt.Errorf("pulling %s: %w", image, err)
-		}
+	if err := c.pull(ctx, order.Login, filepath.Join(attemptDir, workFolder), l); err != nil {
+		return nil, fmt.Errorf("pulling %s: %w", c.image, err)
 	}
 	return c, nil
 }

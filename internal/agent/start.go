@@ -51,6 +51,11 @@ func validate(order wire.Attempt, inImage string) error {
 
 // start fills the folders from the best checkpoint that works, and starts the program.
 func (s *supervisor) start(ctx context.Context) (*program, error) {
+	if o, _ := s.current(); o.NeedsGPU {
+		if err := findGPU(ctx); err != nil {
+			return nil, err
+		}
+	}
 	began := time.Now()
 	for {
 		if err := s.restore(ctx); err != nil {
@@ -126,7 +131,7 @@ func (s *supervisor) newLauncher(ctx context.Context, order wire.Attempt) (*laun
 	l.env[wire.EnvOutputDir] = dirsIn(home).Output
 	l.env[wire.EnvRequest] = requestFileIn(home)
 	if order.Image != "" && order.Image != s.agent.InImage {
-		l.container, err = newContainer(ctx, order.Image, s.dir, l)
+		l.container, err = newContainer(ctx, order, s.dir, l)
 		if err != nil {
 			return nil, s.log.explain(err)
 		}

@@ -54,9 +54,12 @@ type Attempt struct {
 	TaskIndex int    `json:"task_index"`
 	Number    int    `json:"number"` // TENURE_ATTEMPT, from 1
 
-	Command []string          `json:"command"`
-	Image   string            `json:"image,omitempty"` // run Command in this container image
-	Env     map[string]string `json:"env,omitempty"`
+	Command []string `json:"command"`
+	Image   string   `json:"image,omitempty"` // run Command in this container image
+	Login   Login    `json:"login,omitzero"`  // to Image's registry
+	// NeedsGPU fails the attempt on an instance that shows none, and gives a container those that it has.
+	NeedsGPU bool              `json:"needs_gpu,omitempty"`
+	Env      map[string]string `json:"env,omitempty"`
 	// Secrets maps a variable to a reference that is resolved on the instance:
 	// "env:NAME", "file:PATH" or "exec:SHELL COMMAND".
 	Secrets map[string]string `json:"secrets,omitempty"`

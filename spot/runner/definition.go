@@ -128,8 +128,11 @@ func (r *Runner) compile(d definition) (spec core.Spec, err error) {
 func (j Job) taskSpec(t Task) core.TaskSpec {
 	k := j.Checkpoint
 	orders := wire.Attempt{
-		Command: t.Command, Image: t.Image, Env: t.Env, Secrets: j.Secrets,
+		Command: t.Command, Image: t.Image, Env: t.Env, Secrets: j.Secrets, NeedsGPU: t.Resources.GPUs > 0,
 		Checkpoint: wire.Checkpoint{Mode: string(t.CheckpointMode), Allowed: k.Cost, Paths: k.Paths},
+	}
+	if j.Registry.holds(t.Image) {
+		orders.Login = wire.Login{Username: j.Registry.Username, Password: j.Registry.Password}
 	}
 	switch t.CheckpointMode {
 	case ModeRequest, ModeSignal:

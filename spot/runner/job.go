@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/drivers"
+	"github.com/tenure/tenure/internal/wire"
 )
 
 // A Job is a command to run as a bag of like tasks, or a graph of tasks.
@@ -20,6 +21,8 @@ type Job struct {
 	Command []string
 	// Image, if set, is a container image in which Command runs.
 	Image string
+	// Registry is the login for the images that are private.
+	Registry Registry
 	// Files are files and folders to place in each task's working directory.
 	Files []string
 	// StartFrom is a folder as Runner.Fetch writes it. Each task of a bag begins
@@ -52,6 +55,19 @@ type Job struct {
 	Share       int
 	Replication Replication
 	Limits      Limits
+}
+
+// A Registry is a login to a container registry. It is used only for the images on Server.
+type Registry struct {
+	// Server is the first part of the images' names, such as "ghcr.io"; "docker.io" for Docker Hub.
+	Server, Username string
+	// Password is a reference, as in Job.Secrets.
+	Password string
+}
+
+func (r Registry) holds(image string) bool {
+	server, _ := wire.SplitImage(image)
+	return image != "" && strings.EqualFold(server, r.Server)
 }
 
 // ShareAuto as Job.Share lets the over-commit estimator choose.
@@ -177,6 +193,12 @@ func (j Job) tasks() []Task {
 			GPUs:   cmp.Or(t.Resources.GPUs, j.Resources.GPUs),
 			Disk:   cmp.Or(t.Resources.Disk, j.Resources.Disk),
 			Arch:   cmp.Or(t.Resources.Arch, j.Resources.Arch),
+
+			GPUModel:  cmp.Or(t.Resources.GPUModel, j.Resources.GPUModel),
+			GPUMemory: cmp.Or(t.Resources.GPUMemory, j.Resources.GPUMemory),
+		}
+		if t.Resources.GPUModel != "" || t.Resources.GPUMemory > 0 {
+			t.Resources.GPUs = max(t.Resources.GPUs, 1)
 		}
 		own := t.Env
 		t.Env = j.Env

@@ -118,6 +118,7 @@ type jobFile struct {
 	Name       string
 	Command    commandValue
 	Image      string
+	Registry   Registry
 	Files      []string
 	StartFrom  string `yaml:"start_from"`
 	Tasks      tasksValue
@@ -164,17 +165,22 @@ type resourcesFile struct {
 	GPUs         int
 	Memory, Disk sizeValue
 	Arch         string
+	GPUModel     string    `yaml:"gpu_model"`
+	GPUMemory    sizeValue `yaml:"gpu_memory"`
 }
 
 func (r resourcesFile) resources() drivers.Resources {
-	return drivers.Resources{CPUs: r.CPUs, GPUs: r.GPUs, Memory: int64(r.Memory), Disk: int64(r.Disk), Arch: strings.ToLower(r.Arch)}
+	return drivers.Resources{
+		CPUs: r.CPUs, GPUs: r.GPUs, Memory: int64(r.Memory), Disk: int64(r.Disk), Arch: strings.ToLower(r.Arch),
+		GPUModel: r.GPUModel, GPUMemory: int64(r.GPUMemory),
+	}
 }
 
 func (f jobFile) job() Job {
 	c := f.Checkpoint
 	job := Job{
 		Name: f.Name, Command: f.Command, Image: f.Image, Files: f.Files, StartFrom: f.StartFrom, Tasks: int(f.Tasks.count),
-		Work: time.Duration(f.Work), Env: f.Env, Secrets: f.Secrets, Resources: f.Resources.resources(),
+		Work: time.Duration(f.Work), Env: f.Env, Secrets: f.Secrets, Registry: f.Registry, Resources: f.Resources.resources(),
 		Deadline: time.Duration(f.Deadline), OnDemand: f.OnDemand, Bid: f.Bid, Share: int(f.Share),
 		Checkpoint: Checkpoint{
 			Mode: Mode(strings.ToLower(c.Mode)), Signal: strings.ToUpper(c.Signal), Save: c.Save, Restore: c.Restore, Policy: c.Policy,

@@ -26,6 +26,7 @@ var (
 	validName     = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]{0,62}$`)
 	validVariable = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	validSecret   = regexp.MustCompile(`^(env|file|exec):.`)
+	validGPUModel = regexp.MustCompile(`^([A-Za-z0-9]([\w .-]{0,61}[A-Za-z0-9])?)?$`)
 	validSignal   = regexp.MustCompile(`^(SIG)?(USR1|USR2|HUP|INT|QUIT|TERM|ALRM)$`)
 )
 
@@ -81,6 +82,8 @@ func (c *checker) variables(field string, variables map[string]string) {
 func (c *checker) resources(field string, r drivers.Resources) {
 	c.amount(field+".cpus", r.CPUs)
 	c.amount(field+".gpus", float64(r.GPUs))
+	c.amount(field+".gpu_memory", float64(r.GPUMemory))
+	c.require(validGPUModel.MatchString(r.GPUModel), field+".gpu_model", "%q is not one model's name, such as A100", r.GPUModel)
 	c.amount(field+".memory", float64(r.Memory))
 	c.amount(field+".disk", float64(r.Disk))
 	c.require(slices.Contains([]string{"", "amd64", "arm64"}, r.Arch), field+".arch", "%q is not amd64 or arm64", r.Arch)
@@ -123,6 +126,7 @@ func (j Job) Validate() error {
 	c.require(j.Limits.Failures >= 0, "limits.failures", "is negative")
 	c.duration("limits.time", j.Limits.Time)
 	c.amount("limits.spend", j.Limits.Spend)
+	j.checkRegistry(&c)
 	j.checkCheckpoint(&c)
 	j.checkReplication(&c)
 	j.checkGraph(&c)
@@ -130,6 +134,17 @@ func (j Job) Validate() error {
 }
 
 func isCommand(command []string) bool { return len(command) > 0 && command[0] != "" }
+
+func (j Job) checkRegistry(c *checker) {
+	r := j.Registry
+	if r == (Registry{}) {
+		return
+	}
+	used := r.holds(j.Image) || slices.ContainsFunc(j.Graph, func(t Task) bool { return r.holds(t.Image) })
+	c.require(used, "registry.server", "no image is on %q; it is the first part of an image's name, or docker.io", r.Server)
+	c.require(r.Username != "", "registry.username", "is required")
+	c.require(validSecret.MatchString(r.Password), "registry.password", "must be a reference: env:NAME, file:PATH or exec:COMMAND")
+}
 
 func (j Job) checkCheckpoint(c *checker) {
 	k := j.Checkpoint

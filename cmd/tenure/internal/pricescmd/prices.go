@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -25,10 +26,10 @@ import (
 )
 
 type query struct {
-	provider, memory, save string
-	need                   drivers.Resources
-	limit                  int
-	since                  time.Duration
+	provider, memory, gpuMemory, save string
+	need                              drivers.Resources
+	limit                             int
+	since                             time.Duration
 }
 
 type row struct {
@@ -78,6 +79,8 @@ also writes those markets' history to a file that forecast and backtest read.`,
 	flags.Float64Var(&q.need.CPUs, "cpus", 0, "the least number of CPUs")
 	flags.StringVar(&q.memory, "memory", "", "the least memory, such as 16GiB")
 	flags.IntVar(&q.need.GPUs, "gpus", 0, "the least number of GPUs")
+	flags.StringVar(&q.need.GPUModel, "gpu-model", "", "the GPUs' model, such as T4 or A100")
+	flags.StringVar(&q.gpuMemory, "gpu-memory", "", "the least memory of each GPU, such as 24GiB")
 	flags.StringVar(&q.need.Arch, "arch", "", "amd64 or arm64 (default: the provider's)")
 	flags.IntVar(&q.limit, "limit", 20, "how many markets to show and save; 0 is all")
 	flags.StringVar(&q.save, "save", "", "write the markets' history to this `file`")
@@ -94,6 +97,12 @@ func (q *query) validate() (err error) {
 	}
 	if q.need.Memory, err = units.ParseBytes(cmp.Or(q.memory, "0")); err != nil {
 		return fmt.Errorf("--memory: %w", err)
+	}
+	if q.need.GPUMemory, err = units.ParseBytes(cmp.Or(q.gpuMemory, "0")); err != nil {
+		return fmt.Errorf("--gpu-memory: %w", err)
+	}
+	if q.need.GPUModel != "" || q.need.GPUMemory > 0 {
+		q.need.GPUs = max(q.need.GPUs, 1)
 	}
 	return nil
 }
@@ -170,6 +179,15 @@ func (q *query) saveHistory(ctx context.Context, provider drivers.Provider, mark
 	return records, os.WriteFile(q.save, text.Bytes(), 0o644)
 }
 
+// describeGPUs gives "0", or such as "2 T4 (16 GiB)".
+func describeGPUs(size drivers.Resources) string {
+	text := strings.TrimSpace(fmt.Sprint(size.GPUs, " ", size.GPUModel))
+	if size.GPUMemory > 0 {
+		text += " (" + humanize.IBytes(uint64(size.GPUMemory)) + ")"
+	}
+	return text
+}
+
 func (r report) print(w io.Writer, savedTo string) {
 	orDash := func(known bool, text string) string {
 		if known {
@@ -180,7 +198,7 @@ func (r report) print(w io.Writer, savedTo string) {
 	price := func(p float64) string { return orDash(p > 0, fmt.Sprintf("%.4f", p)) }
 	fmt.Fprintln(w, "MARKET\tCPUS\tMEMORY\tGPUS\tSPOT\tON DEMAND\tSAVING\tINTERRUPTED")
 	for _, o := range r.Offers {
-		fmt.Fprintf(w, "%v\t%g\t%s\t%d\t%s\t%s\t%s\t%s\n", o.Market, o.Resources.CPUs, humanize.IBytes(uint64(o.Resources.Memory)), o.Resources.GPUs,
+		fmt.Fprintf(w, "%v\t%g\t%s\t%s\t%s\t%s\t%s\t%s\n", o.Market, o.Resources.CPUs, humanize.IBytes(uint64(o.Resources.Memory)), describeGPUs(o.Resources),
 			price(o.SpotPrice), price(o.OnDemandPrice),
 			orDash(o.SpotPrice > 0 && o.OnDemandPrice > 0, fmt.Sprintf("%.0f%%", 100*(1-o.SpotPrice/o.OnDemandPrice))),
 			orDash(o.InterruptedPerHours > 0, fmt.Sprintf("%.3g%% in %gh", 100*o.Interrupted, o.InterruptedPerHours)))
