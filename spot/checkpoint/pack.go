@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"runtime"
 	"slices"
 	"strings"
@@ -173,7 +174,11 @@ func (s *Store) writePack(ctx context.Context, key string, compressed []byte) (t
 	pauses := &backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, Multiplier: 3, RandomizationFactor: 0.5, MaxInterval: time.Second}
 	_, err = backoff.Retry(ctx, func() (struct{}, error) {
 		tries++
-		return struct{}{}, s.write(ctx, key, "application/zstd", compressed)
+		err := s.write(ctx, key, "application/zstd", compressed)
+		if _, ofAFolder := errors.AsType[*fs.PathError](err); ofAFolder {
+			err = backoff.Permanent(err)
+		}
+		return struct{}{}, err
 	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(4))
 	if err != nil && !errors.Is(err, ErrBucket) {
 		err = bucketError(err) // ctx ended during a pause
