@@ -45,7 +45,8 @@ func TestATaskThatSeesNoGPUFails(t *testing.T) {
 
 func TestAContainerGetsTheGPU(t *testing.T) {
 	for runtime, flag := range map[string]string{"docker": " --gpus all ", "podman": " --device nvidia.com/gpu=all "} {
-		bin := onlyPrograms(t, map[string]string{"nvidia-smi": "echo 'GPU 0: Tesla T4'", runtime: `echo "$*" >>"$0.calls"; [ $1 != image ]`})
+		const script = `echo "$*" >>"$0.calls"; case "$0 $*" in *" image inspect "* | */podman" pull --quiet -- pytorch/"*) exit 1 ;; esac`
+		bin := onlyPrograms(t, map[string]string{"nvidia-smi": "echo 'GPU 0: Tesla T4'", runtime: script})
 		r := newRig(t)
 		a := r.attempt("a", modeNone, "")
 		a.NeedsGPU, a.Image = true, "pytorch/pytorch"
@@ -54,7 +55,7 @@ func TestAContainerGetsTheGPU(t *testing.T) {
 		r.awaitPhase("a", wire.PhaseSucceeded)
 		calls, err := os.ReadFile(filepath.Join(bin, runtime+".calls"))
 		require.NoError(t, err)
-		require.Contains(t, string(calls), "pull --quiet -- docker.io/pytorch/pytorch\n")
+		require.Equal(t, runtime == "podman", strings.Contains(string(calls), "pull --quiet -- docker.io/pytorch/pytorch\n"))
 		require.Contains(t, string(calls), flag)
 		require.Regexp(t, ` --shm-size \d{9,} `, string(calls))
 	}

@@ -17,27 +17,33 @@ func (c *container) pull(ctx context.Context, login wire.Login, workDir string, 
 		return nil
 	}
 	registry, rest := wire.SplitImage(c.image)
-	// Podman, as distributions configure it, knows only a few short names.
-	pull := command{args: []string{c.runtime, "pull", "--quiet", "--", registry + "/" + rest}}
-	if login == (wire.Login{}) {
-		return l.run(ctx, pull)
+	var env []string
+	if login != (wire.Login{}) {
+		resolved, err := secret.Resolve(ctx, map[string]string{"registry.password": login.Password}, workDir)
+		if err != nil {
+			return err
+		}
+		// The login lasts for this pull only, and lies outside all that a checkpoint covers.
+		dir, err := os.MkdirTemp("", "tenure-login-")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+		file := filepath.Join(dir, "config.json")
+		if err := writeLogin(file, registry, login.Username+":"+resolved["registry.password"]); err != nil {
+			return err
+		}
+		env = []string{"DOCKER_CONFIG=" + dir, "REGISTRY_AUTH_FILE=" + file}
 	}
-	resolved, err := secret.Resolve(ctx, map[string]string{"registry.password": login.Password}, workDir)
-	if err != nil {
-		return err
+	pull := func(name string) error {
+		return l.run(ctx, command{args: []string{c.runtime, "pull", "--quiet", "--", name}, env: env})
 	}
-	// The login lasts for this pull only, and lies outside all that a checkpoint covers.
-	dir, err := os.MkdirTemp("", "tenure-login-")
-	if err != nil {
-		return err
+	err := pull(c.image)
+	if err != nil && rest == c.image && filepath.Base(c.runtime) == "podman" {
+		// As distributions configure it, Podman knows only a few names without a registry.
+		return pull(registry + "/" + rest)
 	}
-	defer os.RemoveAll(dir)
-	file := filepath.Join(dir, "config.json")
-	if err := writeLogin(file, registry, login.Username+":"+resolved["registry.password"]); err != nil {
-		return err
-	}
-	pull.env = []string{"DOCKER_CONFIG=" + dir, "REGISTRY_AUTH_FILE=" + file}
-	return l.run(ctx, pull)
+	return err
 }
 
 // writeLogin writes the file that both Docker and Podman read.
