@@ -2,9 +2,11 @@
 package bmcurl
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -40,7 +42,7 @@ func Open(name, source, caFile string, logger *slog.Logger) (Controller, error) 
 		port, _ := strconv.Atoi(u.Port())
 		c.Poller = bmc.IPMI{Host: u.Hostname(), Port: port, User: user, Password: password, Logger: logger}
 	case "http", "https":
-		client, err := trusting(caFile)
+		client, err := trusting(caFile, u.Hostname())
 		c.Poller = bmc.Redfish{URL: u.Scheme + "://" + u.Host, User: user, Password: password, Client: client, Logger: logger}
 		return c, err
 	default:
@@ -49,17 +51,33 @@ func Open(name, source, caFile string, logger *slog.Logger) (Controller, error) 
 	return c, nil
 }
 
-func trusting(caFile string) (*http.Client, error) {
+func trusting(caFile, host string) (*http.Client, error) {
 	if caFile == "" {
 		return http.DefaultClient, nil
 	}
-	pem, err := os.ReadFile(caFile)
+	trusted, err := os.ReadFile(caFile)
 	if err != nil {
 		return nil, err
 	}
 	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(pem) {
+	if !roots.AppendCertsFromPEM(trusted) {
 		return nil, fmt.Errorf("%s: no PEM certificate", caFile)
 	}
-	return &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}, nil
+	config := &tls.Config{InsecureSkipVerify: true} // VerifyConnection takes the place of the usual check
+	config.VerifyConnection = func(state tls.ConnectionState) error {
+		leaf := state.PeerCertificates[0]
+		// A factory certificate seldom names the controller's address, so it is enough that the file has that very one.
+		for block, rest := pem.Decode(trusted); block != nil; block, rest = pem.Decode(rest) {
+			if bytes.Equal(block.Bytes, leaf.Raw) {
+				return nil
+			}
+		}
+		opts := x509.VerifyOptions{DNSName: host, Roots: roots, Intermediates: x509.NewCertPool()}
+		for _, certificate := range state.PeerCertificates[1:] {
+			opts.Intermediates.AddCert(certificate)
+		}
+		_, err := leaf.Verify(opts)
+		return err
+	}
+	return &http.Client{Transport: &http.Transport{TLSClientConfig: config}}, nil
 }
