@@ -151,7 +151,7 @@ func TestPodsHoldUpAStopAndExplainAFailedStart(t *testing.T) {
 	onBoth(t, func(t *testing.T, c *cluster) {
 		web, pods := c.controller(t, heal.Program{Image: "missing"}, kube.Options{}), c.Client.CoreV1().Pods(c.Namespace)
 		c.unready.Store(true)
-		failed := make(chan error)
+		failed := make(chan error, 1)
 		go func() { failed <- web.Execute(t.Context(), "start", nil) }()
 		require.Eventually(t, func() bool {
 			seen, _ := web.Observe(t.Context())
@@ -162,7 +162,12 @@ func TestPodsHoldUpAStopAndExplainAFailedStart(t *testing.T) {
 			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: "missing"}}},
 		}, metav1.CreateOptions{})
 		require.NoError(t, err)
-		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main", State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}}}
+		waiting := &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: "429 Too Many Requests"}
+		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main", State: corev1.ContainerState{Waiting: waiting}}}
+		pod, err = pods.UpdateStatus(t.Context(), pod, metav1.UpdateOptions{})
+		require.NoError(t, err)
+		require.Never(t, func() bool { return len(failed) > 0 }, time.Second, 50*time.Millisecond, "a rate limit passes")
+		pod.Status.ContainerStatuses[0].State.Waiting.Message = "not found"
 		_, err = pods.UpdateStatus(t.Context(), pod, metav1.UpdateOptions{})
 		require.NoError(t, err)
 		require.ErrorContains(t, <-failed, "pod web-1: ImagePullBackOff")

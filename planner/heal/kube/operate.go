@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -124,6 +125,9 @@ func (c *Controller) pods(ctx context.Context) (pods []corev1.Pod, err error) {
 	return pods, nil
 }
 
+// throttledPull matches what registries and the kubelet say of a rate limit, which passes.
+var throttledPull = regexp.MustCompile(`(?i)too ?many ?requests|pull QPS exceeded`)
+
 // whyUnavailable returns a permanent error if waiting would not help.
 func (c *Controller) whyUnavailable(ctx context.Context) error {
 	pods, err := c.pods(ctx)
@@ -135,7 +139,9 @@ func (c *Controller) whyUnavailable(ctx context.Context) error {
 			if waiting := container.State.Waiting; waiting != nil {
 				switch err = fmt.Errorf("pod %s: %s: %s", pod.Name, waiting.Reason, waiting.Message); waiting.Reason {
 				case "CrashLoopBackOff", "ImagePullBackOff", "InvalidImageName":
-					return backoff.Permanent(err)
+					if !throttledPull.MatchString(waiting.Message) {
+						return backoff.Permanent(err)
+					}
 				}
 			}
 		}
