@@ -93,6 +93,13 @@ func TestARefusalNamesItsQuota(t *testing.T) {
 	assert.ErrorContains(t, err, `"All G and VT Spot Instance Requests" (L-3819A6DF)`)
 }
 
+func TestCheck(t *testing.T) {
+	driver.Check(t, map[string][2]string{
+		"permissions": {"failed", "ec2:RunInstances"}, "quota": {"failed", "Spot Instance Requests"},
+		"network": {"failed", "no route to S3"}, "bucket": {"warning", "versioning"},
+	})
+}
+
 func TestBids(t *testing.T) {
 	rig := driver.Start(t, fakecloud.Options{}, cloudtest.Settings{})
 	spec := rig.Spec("a")

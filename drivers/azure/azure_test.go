@@ -97,6 +97,13 @@ func TestAFailedUpdateEndsNoVM(t *testing.T) {
 	}
 }
 
+func TestCheck(t *testing.T) {
+	driver.Check(t, map[string][2]string{
+		"permissions": {"failed", "missing Microsoft.Compute/virtualMachines/write"}, "quota": {"failed", "lowPriorityCores"},
+		"network": {"failed", "subnets/default"}, "image": {"failed", "Canonical"}, "identity": {"failed", "/tenure"}, "bucket": {"warning", "RAGRS"},
+	})
+}
+
 func TestLargeImage(t *testing.T) { driver.LargeImage(t) }
 
 func TestGPUs(t *testing.T) {

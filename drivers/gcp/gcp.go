@@ -13,11 +13,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 
 	compute "cloud.google.com/go/compute/apiv1"
 	"google.golang.org/api/cloudbilling/v1"
 	"google.golang.org/api/option"
+	transport "google.golang.org/api/transport/http"
 
 	"github.com/tenure/tenure/drivers"
 	"github.com/tenure/tenure/drivers/internal/cloud"
@@ -68,6 +70,7 @@ type Provider struct {
 	accelerators *compute.AcceleratorTypesClient
 	advice       *compute.AdviceClient
 	billing      *cloudbilling.APIService
+	http         *http.Client // with the credentials
 	clients      []io.Closer
 
 	// Compute Engine counts each of these groups of requests apart.
@@ -106,6 +109,10 @@ func (p *Provider) connect(ctx context.Context) (err error) {
 		options = append([]option.ClientOption{option.WithEndpoint(p.opts.Endpoint)}, options...)
 	}
 	if p.billing, err = cloudbilling.NewService(ctx, options...); err != nil {
+		return err
+	}
+	scope := option.WithScopes(cloudbilling.CloudPlatformScope)
+	if p.http, _, err = transport.NewClient(ctx, append([]option.ClientOption{scope}, options...)...); err != nil {
 		return err
 	}
 	return cmp.Or(

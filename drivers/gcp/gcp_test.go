@@ -57,6 +57,13 @@ func TestTheCloudEnforcesTheLifetime(t *testing.T) {
 	assert.Equal(t, 62*time.Minute, vm.RunLimit)
 }
 
+func TestCheck(t *testing.T) {
+	driver.Check(t, map[string][2]string{
+		"permissions": {"failed", "compute.instances.create"}, "quota": {"failed", "N2D_CPUS"}, "network": {"failed", "subnetworks/default"},
+		"image": {"failed", "debian-13"}, "identity": {"failed", "tenure@demo"}, "bucket": {"warning", "soft delete"},
+	})
+}
+
 func TestLargeImage(t *testing.T) { driver.LargeImage(t) }
 
 func TestGPUsAttachedToN1(t *testing.T) {

@@ -103,7 +103,7 @@ func decode(body []byte, into runtime.Object) error {
 	return nil
 }
 
-func (f *fakeAPI) create(_ *http.Request, body []byte) (runtime.Object, error) {
+func (f *fakeAPI) create(r *http.Request, body []byte) (runtime.Object, error) {
 	pod := new(corev1.Pod)
 	switch err := decode(body, pod); {
 	case err != nil:
@@ -114,6 +114,9 @@ func (f *fakeAPI) create(_ *http.Request, body []byte) (runtime.Object, error) {
 		return nil, apierrors.NewAlreadyExists(podResource, pod.Name)
 	}
 	pod.CreationTimestamp, pod.Status.Phase = metav1.Now(), corev1.PodPending
+	if r.URL.Query().Has("dryRun") {
+		return pod, nil
+	}
 	f.store(pod)
 	if f.loseReplies > 0 {
 		f.loseReplies--

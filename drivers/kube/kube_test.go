@@ -236,6 +236,22 @@ func TestLaunchErrors(t *testing.T) {
 	require.Len(t, listed, 2)
 }
 
+func TestCheck(t *testing.T) {
+	check := func(c *cluster) drivers.Finding {
+		return c.open("").(drivers.Checker).Check(c.Context(), []drivers.LaunchSpec{spec("check")}, 1)[0]
+	}
+	onBoth(t, func(c *cluster) {
+		require.Equal(c, drivers.VerdictOK, check(c).Verdict)
+		require.True(c, c.deleted("check"), "no Pod is made")
+	})
+	fake := newFakeAPI(t)
+	fake.set(func() { fake.refuse = apierrors.NewForbidden(podResource, "x", errors.New("exceeded quota: team")) })
+	found := check(connect(t, fake.kubeconfig))
+	require.Equal(t, drivers.VerdictFailed, found.Verdict)
+	require.Equal(t, "quota", found.Subject)
+	require.Contains(t, found.Detail, "team")
+}
+
 func TestRealQuota(t *testing.T) {
 	c := realCluster(t)
 	provider, quotas := c.open(""), c.core.ResourceQuotas(c.namespace)

@@ -47,8 +47,7 @@ func FindAgents(paths []string) (map[string]string, error) {
 		}
 	}
 	if len(found) == 0 {
-		return nil, errors.New("no tenure-agent for Linux was found; install one with: " +
-			"CGO_ENABLED=0 GOOS=linux GOARCH=amd64 go install github.com/tenure/tenure/cmd/tenure-agent@latest")
+		return nil, errors.New("no tenure-agent for Linux was found; install one with: " + InstallCommand("amd64"))
 	}
 	return found, nil
 }

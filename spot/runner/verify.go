@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -217,14 +216,24 @@ func (s *submission) checkSite(ctx context.Context) (err error) {
 		return fmt.Errorf("%w: %w; include it, or cancel the job", ErrInvalid, err)
 	}
 	s.request.AgentFiles, s.request.Agents = nil, nil
-	if i := slices.IndexFunc(s.site.Drivers, link.NeedsAgent); i >= 0 {
-		if s.request.Site.Bucket == "" {
-			return fmt.Errorf("%w: the provider %q needs a bucket that its instances can reach", ErrInvalid, s.site.Drivers[i].Name())
-		}
-		if err := s.findAgents(); err != nil {
-			return fmt.Errorf("%w: %w", ErrInvalid, err)
-		}
+	i := slices.IndexFunc(s.site.Drivers, link.NeedsAgent)
+	if i >= 0 && s.request.Site.Bucket == "" {
+		return fmt.Errorf("%w: the provider %q needs a bucket that its instances can reach", ErrInvalid, s.site.Drivers[i].Name())
 	}
+	if err := s.trySite(ctx); err != nil || i < 0 {
+		return err
+	}
+	if s.request.AgentFiles, err = s.findAgents(ctx, s.definition.Job); err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	s.request.Agents = map[string]drivers.AgentBinary{}
+	for arch := range s.request.AgentFiles {
+		s.request.Agents[arch] = drivers.AgentBinary{} // until it is uploaded
+	}
+	return nil
+}
+
+func (s *submission) trySite(ctx context.Context) error {
 	if !s.fresh {
 		return nil // it has passed once, and instances that run must be adopted whatever fails just now
 	}
@@ -238,18 +247,6 @@ func (s *submission) checkSite(ctx context.Context) (err error) {
 		return fmt.Errorf("trying the bucket: %w", err)
 	}
 	return nil
-}
-
-func (s *submission) findAgents() error {
-	found, err := link.FindAgents(s.opts.Agents)
-	s.request.AgentFiles, s.request.Agents = found, map[string]drivers.AgentBinary{}
-	for _, arch := range slices.Sorted(maps.Keys(found)) {
-		s.request.Agents[arch] = drivers.AgentBinary{} // until it is uploaded
-		if found[arch], err = filepath.Abs(found[arch]); err != nil {
-			break
-		}
-	}
-	return err
 }
 
 // draft plans the job as a controller would, and sees that each task has somewhere to run.

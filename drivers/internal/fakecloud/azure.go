@@ -49,6 +49,7 @@ func NewAzure(tb testing.TB, opts Options) *Cloud {
 	c.route("GET "+azureSubscription+"/providers/Microsoft.Compute/skus", Catalog, c.azureSKUs)
 	c.route("POST /providers/Microsoft.ResourceGraph/resources", Catalog, c.resourceGraph)
 	c.route("GET /prices", Prices, c.retailPrices)
+	c.serveAzureAccount()
 
 	c.guest("GET", "/metadata/identity/oauth2/token", "Metadata", "true", func(vm *VM, r *http.Request) string {
 		// A policy has added a second identity, so a request must name one.

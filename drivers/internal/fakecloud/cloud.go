@@ -26,6 +26,9 @@ type Options struct {
 	ImageGiB   int  // the size of every machine image, under which a disk is refused
 	// Extra are more machine types, which have GPUs or take them.
 	Extra []Extra
+	// Unprepared is an account as it may be before its set-up: without
+	// permissions, quota, network and more, and with a costly bucket.
+	Unprepared bool
 	// Boot plays the machine. Its context ends when the VM does.
 	Boot func(ctx context.Context, cloud *Cloud, vm VM)
 }

@@ -44,6 +44,7 @@ func NewEC2(tb testing.TB, opts Options) *Cloud {
 		},
 	}, opts)
 	c.mux.HandleFunc("POST /{$}", c.ec2Dispatch)
+	c.route("GET /jobs", Catalog, c.bucketVersioning)
 	c.route("GET /advisor", Prices, c.spotAdvisor)
 
 	const header, session = "X-aws-ec2-metadata-token", "session"
@@ -74,9 +75,13 @@ func (c *Cloud) ec2Dispatch(w http.ResponseWriter, r *http.Request) {
 		c.serve(w, r, Prices, c.getProducts)
 		return
 	}
+	if strings.HasSuffix(r.Header.Get("X-Amz-Target"), ".GetServiceQuota") {
+		c.serve(w, r, Catalog, c.getServiceQuota)
+		return
+	}
 	switch action := r.FormValue("Action"); action {
 	case "RunInstances":
-		c.serve(w, r, Launch, c.runInstances)
+		c.serve(w, r, Launch, choose[handler](r.FormValue("DryRun") == "true", c.ec2DryRun, c.runInstances))
 	case "DescribeInstances":
 		c.serve(w, r, choose(r.Form.Has("MaxResults"), List, Get), c.describeInstances)
 	case "TerminateInstances":
@@ -84,7 +89,7 @@ func (c *Cloud) ec2Dispatch(w http.ResponseWriter, r *http.Request) {
 	default:
 		c.serve(w, r, Catalog, map[string]handler{
 			"DescribeInstanceTypes": c.describeTypes, "DescribeSubnets": c.describeSubnets,
-			"DescribeImages": describeImages, "DescribeSpotPriceHistory": c.describeSpotPrices,
+			"DescribeImages": describeImages, "DescribeSpotPriceHistory": c.describeSpotPrices, "DescribeRouteTables": c.describeRouteTables,
 		}[action])
 	}
 }

@@ -42,8 +42,9 @@ func NewGCE(tb testing.TB, opts Options) *Cloud {
 	c.route("GET "+zone+"/machineTypes", Catalog, c.gceMachineTypes)
 	c.route("GET "+zone+"/acceleratorTypes", Catalog, c.gceAccelerators)
 	c.route("GET "+project+"/regions/us-central1", Catalog, func(r call) *Fault {
-		return writeJSON(r.w, http.StatusOK, object{"zones": each(c.Zones, gceZone)})
+		return writeJSON(r.w, http.StatusOK, object{"zones": each(c.Zones, gceZone), "quotas": c.gceQuotas()})
 	})
+	c.serveGCEAccount(project)
 	c.route("POST "+project+"/regions/us-central1/advice/capacityHistory", Catalog, c.gceHistory)
 	c.route("GET /v1/services/6F81-5844-456A/skus", Prices, c.gceSKUs)
 

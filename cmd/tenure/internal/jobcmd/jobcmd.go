@@ -17,9 +17,9 @@ import (
 	"github.com/tenure/tenure/spot/runner"
 )
 
-// Commands returns run, submit, wait, serve, jobs, status, logs, fetch, cancel and gc.
+// Commands returns run, submit, wait, serve, check, jobs, status, logs, fetch, cancel and gc.
 func Commands() []*cobra.Command {
-	return []*cobra.Command{Run(), submit(), wait(), serve(), jobs(), status(), logs(), fetch(), cancel(), gc()}
+	return []*cobra.Command{Run(), submit(), wait(), serve(), check(), jobs(), status(), logs(), fetch(), cancel(), gc()}
 }
 
 // A session is the flags from which a command opens its Runner.

@@ -24,16 +24,22 @@ type submission struct {
 func newSubmission(cmd *cobra.Command) *submission {
 	s := &submission{session: newSession(cmd), limits: newLimitFlags(cmd)}
 	s.creates, s.opts.HandOver = true, true
-	s.providerFlag(cmd, "a provider's URL; repeat it to span several (default: as last time, or local://)")
+	s.siteFlags(cmd)
 	s.controllerFlags(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&s.opts.Bucket, "bucket", "", "a folder, or an s3://, gs:// or azblob:// URL (default: as last time, or inside the state)")
 	flags.StringVar(&s.opts.Output, "output", "output", "the folder in which task N's outputs land, as N/; output/NAME if another job has the default")
-	flags.StringArrayVar(&s.opts.Agents, "agent", nil, "a tenure-agent executable for the instances; repeat it for each architecture")
 	flags.BoolVar(&s.opts.Detach, "detach", false, "on an interrupt, leave the instances running for the next run to adopt")
 	flags.BoolVar(&s.opts.Standby, "standby", false, "wait for another controller of the state to die, and take over")
 	flags.BoolVar(&s.dryRun, "dry-run", false, "check the job, credentials and bucket, and show the plan; launch nothing")
 	return s
+}
+
+// siteFlags say where a job runs.
+func (s *session) siteFlags(cmd *cobra.Command) {
+	s.providerFlag(cmd, "a provider's URL; repeat it to span several (default: as last time, or local://)")
+	flags := cmd.Flags()
+	flags.StringVar(&s.opts.Bucket, "bucket", "", "a folder, or an s3://, gs:// or azblob:// URL (default: as last time, or inside the state)")
+	flags.StringArrayVar(&s.opts.Agents, "agent", nil, "a tenure-agent executable for the instances; repeat it for each architecture")
 }
 
 // controllerFlags are those of every command that may become the controller.
