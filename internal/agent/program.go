@@ -184,7 +184,18 @@ func (p *program) expects(signal string) bool {
 func (p *program) terminate(ctx context.Context, grace time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, grace)
 	defer cancel()
-	return ctx.Err() == nil && p.group.Terminate(ctx) // a container's client passes the signal on
+	switch {
+	case ctx.Err() != nil:
+		return false
+	case p.container == nil:
+		return p.group.Terminate(ctx)
+	}
+	p.notify("SIGTERM") // the group holds the runtime's own processes
+	select {
+	case <-p.exited:
+	case <-ctx.Done():
+	}
+	return p.hasExited()
 }
 
 // close kills whatever is left.

@@ -135,7 +135,9 @@ func (s *supervisor) stop(ctx, wanted context.Context, p *program) {
 	var before []stage.Entry
 	if savesFiles {
 		// A save that SIGTERM merely cuts short must not pass for one that it caused.
-		p.group.Pause()
+		if p.container == nil {
+			p.group.Pause()
+		}
 		before, _ = s.scanState()
 	}
 	gone := p.hasExited()

@@ -100,7 +100,12 @@ func serve(socket *os.File) (syscall.WaitStatus, error) {
 	if !request.Detached {
 		go func() {
 			_, _ = socket.Read(make([]byte, 1)) // returns however the owner dies
-			tree.Kill()
+			if len(request.Cleanup) > 0 {
+				// The cleanup may need the others, such as a container's monitor.
+				_ = syscall.Kill(tree.Main, syscall.SIGKILL)
+			} else {
+				tree.Kill()
+			}
 			time.Sleep(settleLimit)
 			close(abandoned)
 		}()
@@ -111,13 +116,23 @@ func serve(socket *os.File) (syscall.WaitStatus, error) {
 	case <-abandoned:
 	}
 	if len(request.Cleanup) > 0 {
-		pid, err := syscall.ForkExec(request.Cleanup[0], request.Cleanup, &syscall.ProcAttr{Env: append(os.Environ(), spared)})
-		if err == nil {
-			_, _ = syscall.Wait4(pid, nil, 0, nil)
-		}
+		tree.Resume()
+		cleanUp(request.Cleanup)
 	}
 	tree.finish()
 	return status, nil
+}
+
+func cleanUp(command []string) {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return
+	}
+	defer null.Close()
+	attr := &syscall.ProcAttr{Env: append(os.Environ(), spared), Files: []uintptr{null.Fd(), null.Fd(), null.Fd()}}
+	if pid, err := syscall.ForkExec(command[0], command, attr); err == nil {
+		reapUntil(pid)
+	}
 }
 
 // reapUntil collects children until the given one has exited.
