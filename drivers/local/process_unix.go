@@ -16,6 +16,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/tenure/tenure/internal/proc"
+	"github.com/tenure/tenure/internal/wire"
 )
 
 var errUnsupported error
@@ -31,7 +32,7 @@ const (
 
 // marker is in the environment of all that an instance starts, daemons included.
 func (r *record) marker() string {
-	return fmt.Sprintf("TENURE_LOCAL_INSTANCE=%s-%d", r.Spec.ID, r.Launched.UnixNano())
+	return fmt.Sprintf("%s=%s-%d", wire.EnvLocalInstance, r.Spec.ID, r.Launched.UnixNano())
 }
 
 // spawn starts the instance's process. It inherits a lock that is already

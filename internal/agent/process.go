@@ -64,7 +64,12 @@ func (s *saver) dump(c *capture) (resume func() error, err error) {
 	s.stopClock()
 	// A process that starts or ends just then can spoil one try.
 	for range 2 {
-		err = errors.Join(os.RemoveAll(image), s.program.sandbox.Dump(image))
+		_ = os.RemoveAll(image) // criu reports a folder that it cannot use
+		var outside []string
+		outside, err = s.program.sandbox.Dump(image)
+		if len(outside) > 0 {
+			s.warn("the program is writing %q, which is outside its folders and so in no checkpoint; another instance may be unable to resume it", outside[0])
+		}
 		if err == nil {
 			_, err = s.list(c)
 			break

@@ -22,8 +22,9 @@ func useCRIU(t *testing.T) {
 // The program has threads, is the head of a pipeline, and holds files open in three folders.
 func TestProcessSurvivesKilledAgents(t *testing.T) {
 	useCRIU(t)
+	t.Setenv(wire.EnvLocalInstance, "first")
 	r := newRig(t)
-	const script = `echo started; exec 4>scratch 5>"$TMPDIR/scratch"
+	const script = `echo started; [ -z "$TENURE_LOCAL_INSTANCE" ] || exit 1; exec 4>scratch 5>"$TMPDIR/scratch"
 		"$SELF" tick | while read -r n; do echo $n >&3; echo $n >&4; echo $n >&5; echo "at $n"; done 3>>"$TENURE_OUTPUT_DIR/lines"
 		cmp scratch "$TMPDIR/scratch" && ln -s "$PWD/scratch" "$TENURE_OUTPUT_DIR"`
 	var restore []string

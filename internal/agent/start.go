@@ -122,6 +122,9 @@ func (s *supervisor) newLauncher(ctx context.Context, order wire.Attempt) (*laun
 	if s.how.Mode == modeProcess {
 		l.sandboxDir, home = s.dir, criu.Home
 		l.env["TMPDIR"] = filepath.Join(home, tempFolder) // open files must move with the program
+		if os.Getenv(wire.EnvLocalInstance) != "" {
+			l.env[wire.EnvLocalInstance] = "" // or this instance's end would kill the program on the next one
+		}
 	}
 	maps.Copy(l.env, order.Env)
 	l.dir = filepath.Join(home, workFolder)

@@ -53,6 +53,20 @@ func (p program) line() string {
 	return p.output.Text()
 }
 
+func (p program) dump(t *testing.T, image string) (outside []string) {
+	outside, err := p.Dump(image)
+	require.NoError(t, err)
+	return outside
+}
+
+func TestFilesWrittenOutsideAreNamed(t *testing.T) {
+	useCRIU(t)
+	elsewhere := filepath.Join(t.TempDir(), "log")
+	p := start(t, t.TempDir(), "", "sh", "-c", `exec 3>>"$0" 4>inside 5</etc/passwd; echo up; exec sleep 600`, elsewhere)
+	require.Equal(t, "up", p.line())
+	require.Equal(t, []string{elsewhere}, p.dump(t, filepath.Join(t.TempDir(), "image")))
+}
+
 func TestCheck(t *testing.T) {
 	useCRIU(t)
 	require.NoError(t, Check(t.Context(), t.TempDir()))
@@ -69,7 +83,7 @@ func TestProgramGoesOnElsewhere(t *testing.T) {
 		p := start(t, dir, image, "sh", "-c", script)
 		require.NotEmpty(t, p.line())
 		image = filepath.Join(t.TempDir(), "image")
-		require.NoError(t, p.Dump(image))
+		p.dump(t, image)
 		moved := t.TempDir()
 		require.NoError(t, exec.Command("cp", "-a", dir+"/.", moved).Run())
 		p.group.Continue()
@@ -94,7 +108,7 @@ func TestMonotonicClockIsTheProgramsOwn(t *testing.T) {
 	dir, image := t.TempDir(), filepath.Join(t.TempDir(), "image")
 	p := start(t, dir, "", "sh", "-c", `echo up; until [ -e finish ]; do sleep 0.01; done; grep monotonic /proc/self/timens_offsets`)
 	require.Equal(t, "up", p.line())
-	require.NoError(t, p.Dump(image))
+	p.dump(t, image)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "finish"), nil, 0o600))
 	require.Regexp(t, `^monotonic +-\d`, start(t, dir, image, "unused").line())
 }
@@ -110,7 +124,8 @@ func TestLiveConnectionIsNamedAndTheProgramRunsOn(t *testing.T) {
 	require.NoError(t, err)
 	defer connection.Close()
 	require.Equal(t, "up", p.line())
-	require.ErrorContains(t, p.Dump(filepath.Join(t.TempDir(), "image")), "live connection")
+	_, err = p.Dump(filepath.Join(t.TempDir(), "image"))
+	require.ErrorContains(t, err, "live connection")
 	fmt.Fprintln(connection, "alive")
 	require.Equal(t, "alive", p.line())
 }

@@ -74,19 +74,19 @@ func serve(socket *os.File) error {
 	syscall.CloseOnExec(3)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	requests, replies := gob.NewDecoder(socket), gob.NewEncoder(socket)
-	reply := func(err error) {
-		failure := ""
+	answer := func(err error) {
+		r := reply{Outside: writtenOutside()}
 		if err != nil {
-			failure = err.Error()
+			r.Failure = err.Error()
 		}
-		_ = replies.Encode(failure) // without the agent, the sandbox is about to be killed
+		_ = replies.Encode(r) // without the agent, the sandbox is about to be killed
 	}
 	var s sandboxInit
 	if err := requests.Decode(&s.setup); err != nil {
 		return err
 	}
 	err := s.begin()
-	reply(err)
+	answer(err)
 	if err != nil {
 		syscall.Exit(127)
 	}
@@ -94,7 +94,7 @@ func serve(socket *os.File) error {
 	go func() {
 		for image := ""; requests.Decode(&image) == nil; {
 			dumping.Lock()
-			reply(s.dump(image))
+			answer(s.dump(image))
 			dumping.Unlock()
 		}
 	}()
@@ -173,6 +173,25 @@ func (s *sandboxInit) dump(image string) error {
 	}
 	// A ghost is a file that is open but has no name any more.
 	return s.criu("dump", image, "--tree", strconv.Itoa(s.root), "--ghost-limit", "1G")
+}
+
+// writtenOutside lists the files outside Home that a process of the sandbox has open for writing.
+func writtenOutside() (files []string) {
+	links, _ := filepath.Glob("/proc/[0-9]*/fd/*")
+	for _, link := range links {
+		var descriptor, file unix.Stat_t
+		name, err := os.Readlink(link)
+		if errors.Join(err, unix.Lstat(link, &descriptor), unix.Stat(link, &file)) != nil {
+			continue
+		}
+		// criu saves a file that has no name any more.
+		named := file.Mode&unix.S_IFMT == unix.S_IFREG && file.Nlink > 0 && filepath.IsAbs(name)
+		if named && descriptor.Mode&unix.S_IWUSR != 0 && !strings.HasPrefix(name, Home+"/") {
+			files = append(files, name)
+		}
+	}
+	slices.Sort(files)
+	return slices.Compact(files)
 }
 
 func (s *sandboxInit) restore() error {

@@ -21,12 +21,17 @@ type Sandbox struct {
 }
 
 // setup is the first request to a sandbox; each later one is a folder to dump
-// into. Each is answered with the text of an error, or with none.
+// into. Each gets a reply.
 type setup struct {
 	CRIU, Dir, WorkDir string
 	// CRIUEnv is the agent's environment: the program's could break criu.
 	Args, Env, CRIUEnv []string
 	Image              string
+}
+
+type reply struct {
+	Failure string
+	Outside []string
 }
 
 // Start has group run cmd in a sandbox, with the folder dir at Home. cmd.Dir is
@@ -52,7 +57,7 @@ func Start(group *proc.Group, cmd *exec.Cmd, dir, image string) (*Sandbox, error
 		return nil, fmt.Errorf("making namespaces: %w", err)
 	}
 	s := &Sandbox{ours, gob.NewEncoder(ours), gob.NewDecoder(ours)}
-	if err := s.reply(s.requests.Encode(first)); err != nil {
+	if _, err := s.receive(s.requests.Encode(first)); err != nil {
 		s.Close()
 		group.Close()
 		_ = cmd.Wait()
@@ -63,16 +68,19 @@ func Start(group *proc.Group, cmd *exec.Cmd, dir, image string) (*Sandbox, error
 
 // Dump writes an image of the program into a new folder. If it succeeds, the
 // program is left stopped, as by SIGSTOP, so that its files can be copied.
-func (s *Sandbox) Dump(image string) error { return s.reply(s.requests.Encode(image)) }
+// It returns the files outside Home that the program has open for writing.
+func (s *Sandbox) Dump(image string) (outside []string, err error) {
+	return s.receive(s.requests.Encode(image))
+}
 
-func (s *Sandbox) reply(sendErr error) error {
-	var failure string
-	if sendErr != nil || s.replies.Decode(&failure) != nil {
-		return errors.New("the program has ended")
-	} else if failure != "" {
-		return errors.New(failure)
+func (s *Sandbox) receive(sendErr error) (outside []string, err error) {
+	var r reply
+	if sendErr != nil || s.replies.Decode(&r) != nil {
+		return nil, errors.New("the program has ended")
+	} else if r.Failure != "" {
+		return nil, errors.New(r.Failure)
 	}
-	return nil
+	return r.Outside, nil
 }
 
 // Close leaves the program running.
@@ -102,7 +110,11 @@ func Check(ctx context.Context, dir string) error {
 	}
 	defer os.RemoveAll(dir)
 	image := filepath.Join(dir, "image")
-	if err := rehearse(ctx, dir, "", func(s *Sandbox) error { return s.Dump(image) }); err != nil {
+	dump := func(s *Sandbox) error {
+		_, err := s.Dump(image)
+		return err
+	}
+	if err := rehearse(ctx, dir, "", dump); err != nil {
 		return fmt.Errorf("criu cannot save a program here: %w", err)
 	}
 	if err := rehearse(ctx, dir, image, func(*Sandbox) error { return nil }); err != nil {

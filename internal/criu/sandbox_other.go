@@ -17,5 +17,5 @@ type Sandbox struct{}
 
 func Start(*proc.Group, *exec.Cmd, string, string) (*Sandbox, error) { return nil, errLinux }
 func Check(context.Context, string) error                            { return errLinux }
-func (*Sandbox) Dump(string) error                                   { return errLinux }
+func (*Sandbox) Dump(string) ([]string, error)                       { return nil, errLinux }
 func (*Sandbox) Close()                                              {}

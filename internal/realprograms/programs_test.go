@@ -23,14 +23,12 @@ var (
 	seed   = flag.Int("seed", 1, "seed of the instances' lifetimes")
 )
 
-// Each program's undisturbed run lasts this many mean lives of an instance, of an hour on the market's clock.
-const lives = 12
-
 func TestProgramsFinishThroughRevocations(t *testing.T) {
 	if !*wanted {
 		t.Skip("needs -programs")
 	}
 	const train = `python3 train.py "$TENURE_CHECKPOINT_DIR/model.pkl" "$TENURE_OUTPUT_DIR/result"`
+	const lammps = `lmp -in melt.in -var result "$TENURE_OUTPUT_DIR/result" -var from "$({ ls -t restart_* || echo none; } | head -n 1)"`
 	for _, c := range []struct {
 		name, command string
 		how           runner.Checkpoint
@@ -38,36 +36,45 @@ func TestProgramsFinishThroughRevocations(t *testing.T) {
 		{"scikit-learn-snapshot", train, runner.Checkpoint{Mode: runner.ModeSnapshot}},
 		{"scikit-learn-signal", train, runner.Checkpoint{Mode: runner.ModeSignal, Signal: "SIGUSR1"}},
 		{"scikit-learn-exit", train + " exit", runner.Checkpoint{Mode: runner.ModeSignal, Signal: "SIGTERM"}},
-		{
-			"lammps", `lmp -in melt.in -var result "$TENURE_OUTPUT_DIR/result" -var from "$({ ls -t restart_* || echo none; } | head -n 1)"`,
-			runner.Checkpoint{Mode: runner.ModeSnapshot, Paths: []string{"restart_*"}},
-		},
+		{"lammps", lammps, runner.Checkpoint{Mode: runner.ModeSnapshot, Paths: []string{"restart_*"}}},
 		{"xz", `seq 12000000 >large; xz -T1 <large >"$TENURE_OUTPUT_DIR/result"`, runner.Checkpoint{Mode: runner.ModeProcess}},
 		{"threads", `python3 threads.py "$TENURE_OUTPUT_DIR/result"`, runner.Checkpoint{Mode: runner.ModeProcess}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Setenv("OMP_NUM_THREADS", "1")
 			want, took := runUndisturbed(t, c.command)
-			output, began := t.TempDir(), time.Now()
-			provider := fmt.Sprintf("local://?mtbf=1h&notice=0s&seed=%d&speed=%.0f", *seed, lives*float64(time.Hour)/float64(took))
-			r, err := runner.New(t.Context(), t.TempDir(), runner.Options{ProviderURLs: []string{provider}, Output: output, OnEvent: func(e runner.Event) {
-				if e.Kind == runner.EventWarning {
-					t.Log(e.Message)
-				}
-			}})
-			require.NoError(t, err)
-			defer r.Close()
-			report, err := r.Run(t.Context(), runner.Job{
-				Name: c.name, Command: []string{"sh", "-c", c.command}, Dir: "testdata", Files: []string{"train.py", "melt.in", "threads.py"},
-				Work: lives * time.Hour, Checkpoint: c.how,
-			})
-			require.NoError(t, err, "%+v", report.TaskReports)
-			t.Logf("%.0f s undisturbed; %.0f s with %d revocations and %d checkpoints", took.Seconds(), time.Since(began).Seconds(), report.Revocations, report.Checkpoints)
-			require.Equal(t, want, digest(t, filepath.Join(output, "0")))
-			require.Zero(t, report.TaskReports[0].Failures)
-			require.GreaterOrEqual(t, report.Revocations, 10)
+			job := runner.Job{
+				Name: c.name, Command: []string{"sh", "-c", c.command}, Checkpoint: c.how,
+				Dir: "testdata", Files: []string{"train.py", "melt.in", "threads.py"},
+			}
+			// How many revocations a run meets depends on how busy the machine is.
+			for lives, revocations := 10, 0; revocations < 10; lives *= 2 {
+				var got string
+				got, revocations = runDisturbed(t, job, took, lives)
+				require.Equal(t, want, got)
+			}
 		})
 	}
+}
+
+// runDisturbed makes the instances' mean life, an hour on the market's clock, go so many times into the undisturbed run.
+func runDisturbed(t *testing.T, job runner.Job, undisturbed time.Duration, lives int) (result string, revocations int) {
+	job.Work = time.Duration(lives) * time.Hour
+	provider := fmt.Sprintf("local://?mtbf=1h&notice=0s&seed=%d&speed=%d", *seed, job.Work/undisturbed)
+	output, began := t.TempDir(), time.Now()
+	r, err := runner.New(t.Context(), t.TempDir(), runner.Options{ProviderURLs: []string{provider}, Output: output, OnEvent: func(e runner.Event) {
+		if e.Kind == runner.EventWarning {
+			t.Log(e.Message)
+		}
+	}})
+	require.NoError(t, err)
+	defer r.Close()
+	report, err := r.Run(t.Context(), job)
+	require.NoError(t, err, "%+v", report.TaskReports)
+	require.Zero(t, report.TaskReports[0].Failures)
+	t.Logf("%.0f s undisturbed, or %d mean lives; %.0f s with %d revocations and %d checkpoints",
+		undisturbed.Seconds(), lives, time.Since(began).Seconds(), report.Revocations, report.Checkpoints)
+	return digest(t, filepath.Join(output, "0")), report.Revocations
 }
 
 func runUndisturbed(t *testing.T, command string) (result string, took time.Duration) {

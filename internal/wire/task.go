@@ -10,6 +10,9 @@ const (
 	EnvPID           = "TENURE_PID" // for a save command: the program's process
 )
 
+// EnvLocalInstance marks the processes of one instance of the local provider, which ends them by it.
+const EnvLocalInstance = "TENURE_LOCAL_INSTANCE"
+
 // HoldSuffix, after the request file's path, names a file that exists from a
 // request until the agent has copied the folders.
 const HoldSuffix = ".hold"

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/tenure/tenure/internal/artifact"
@@ -44,4 +45,15 @@ func isCRLFScript(path string) bool {
 	first, _ := bufio.NewReader(f).ReadSlice('\n')
 	line := string(first)
 	return strings.HasSuffix(line, "\r\n") && (strings.HasPrefix(line, "#!") || filepath.Ext(path) == ".sh")
+}
+
+func (j Job) adviceOnModeProcess() (advice []string) {
+	tasks := slices.DeleteFunc(j.distinctTasks(), func(t Task) bool { return t.CheckpointMode != ModeProcess })
+	if len(tasks) > 0 && len(j.Secrets) > 0 {
+		advice = append(advice, "mode process saves the program's memory, so its secrets will be in the bucket")
+	}
+	if slices.ContainsFunc(tasks, func(t Task) bool { return t.Resources.GPUs > 0 }) {
+		advice = append(advice, "mode process cannot save a program that uses a GPU; such a task starts over after a revocation")
+	}
+	return advice
 }

@@ -58,7 +58,7 @@ func (r *Runner) verify(ctx context.Context, job Job, output string) (s *submiss
 	if s.fresh || s.standing() == core.JobCancelled || s.standing() == core.JobFailed {
 		s.request.SubmittedAt = s.site.Now().Market
 	}
-	s.request.Advice = append(s.request.Advice, job.adviceOnFiles(s.files)...)
+	s.request.Advice = append(s.request.Advice, slices.Concat(job.adviceOnFiles(s.files), job.adviceOnModeProcess())...)
 	return s, nil
 }
 

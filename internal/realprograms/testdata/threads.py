@@ -9,6 +9,6 @@ def stretch(n):
 
 
 with open(sys.argv[1], "a") as result, ThreadPoolExecutor(4) as pool:
-    for n, digest in enumerate(pool.map(stretch, range(600))):
+    for n, digest in enumerate(pool.map(stretch, range(250))):
         print(n, digest, file=result, flush=True)
         print("done", n, flush=True)

@@ -17,10 +17,10 @@ epoch, model = 0, MLPClassifier((256, 256), random_state=1)
 if os.path.exists(state):
     with open(state, "rb") as file:
         epoch, model = pickle.load(file)
-while epoch < 1500:
+while epoch < 300:
     model.partial_fit(images / 16, labels, classes=range(10))
     epoch += 1
-    if asked or epoch % 40 == 0:
+    if asked or epoch % 5 == 0:
         with open(state, "wb") as file:
             pickle.dump((epoch, model), file)
         if asked and "exit" in sys.argv:
