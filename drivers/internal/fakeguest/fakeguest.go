@@ -10,6 +10,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -88,7 +91,11 @@ func (h *Host) Shutdown(vm fakecloud.VM) error {
 
 // Boot is a fakecloud.Options.Boot. When the VM ends it kills what the script has started.
 func (h *Host) Boot(ctx context.Context, cloud *fakecloud.Cloud, vm fakecloud.VM) {
-	script, err := h.start(cloud, vm)
+	// The AWS SDK drops the path of a metadata service's URL, so each guest has one at a root too.
+	metadata, _ := url.Parse(cloud.MetadataURL(vm.ID)) // a test server's URL is valid
+	atRoot := httptest.NewServer(httputil.NewSingleHostReverseProxy(metadata))
+	defer atRoot.Close()
+	script, err := h.start(cloud, vm, "AWS_EC2_METADATA_SERVICE_ENDPOINT="+atRoot.URL)
 	if err != nil {
 		h.tb.Errorf("booting %s: %v", vm.Name, err)
 		return
@@ -99,7 +106,7 @@ func (h *Host) Boot(ctx context.Context, cloud *fakecloud.Cloud, vm fakecloud.VM
 	h.tb.Logf("console of %s:\n%s", vm.Name, h.Console(vm))
 }
 
-func (h *Host) start(cloud *fakecloud.Cloud, vm fakecloud.VM) (*exec.Cmd, error) {
+func (h *Host) start(cloud *fakecloud.Cloud, vm fakecloud.VM, variable string) (*exec.Cmd, error) {
 	err := os.MkdirAll(h.Path(vm, "etc/systemd/system"), 0o700)
 	if !h.NoSystemd {
 		err = errors.Join(err, os.MkdirAll(h.Path(vm, "run/systemd/system"), 0o700))
@@ -115,10 +122,7 @@ func (h *Host) start(cloud *fakecloud.Cloud, vm fakecloud.VM) (*exec.Cmd, error)
 	root := h.Path(vm, "")
 	script := exec.Command("/bin/sh", h.Path(vm, "user-data"))
 	script.Dir, script.Stdout, script.Stderr = root, console, console
-	script.Env = append([]string{
-		"PATH=" + h.bin, "HOME=" + root, "TENURE_ROOT=" + root, "TENURE_METADATA_URL=" + cloud.MetadataURL(vm.ID),
-		"AWS_EC2_METADATA_SERVICE_ENDPOINT=" + cloud.MetadataURL(vm.ID),
-	}, h.Env...)
+	script.Env = append([]string{"PATH=" + h.bin, "HOME=" + root, "TENURE_ROOT=" + root, "TENURE_METADATA_URL=" + cloud.MetadataURL(vm.ID), variable}, h.Env...)
 	script.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	return script, script.Start()
 }
