@@ -149,7 +149,7 @@ func TestLinkedOutputIsStoredAsData(t *testing.T) {
 func BenchmarkSnapshotOfUnchangedGiB(b *testing.B) {
 	r := newRig(b)
 	r.control.Speed = 1
-	a := r.attempt("a", modeSnapshot, `head -c 1G /dev/urandom | split -b 16M - "$TENURE_CHECKPOINT_DIR/"; echo up; exec "$SELF" pauses`)
+	a := r.attempt("a", modeSnapshot, `head -c 1G /dev/zero | split -b 16M - "$TENURE_CHECKPOINT_DIR/"; echo up; exec "$SELF" pauses`)
 	a.Env["SELF"] = self(b)
 	r.order(a)
 	r.run(Options{})

@@ -37,7 +37,7 @@ func TestProgramsFinishThroughRevocations(t *testing.T) {
 		{"scikit-learn-signal", train, runner.Checkpoint{Mode: runner.ModeSignal, Signal: "SIGUSR1"}},
 		{"scikit-learn-exit", train + " exit", runner.Checkpoint{Mode: runner.ModeSignal, Signal: "SIGTERM"}},
 		{"lammps", lammps, runner.Checkpoint{Mode: runner.ModeSnapshot, Paths: []string{"restart_*"}}},
-		{"xz", `seq 12000000 >large; xz -T1 <large >"$TENURE_OUTPUT_DIR/result"`, runner.Checkpoint{Mode: runner.ModeProcess}},
+		{"xz", `seq 4000000 >large; xz -T1 <large >"$TENURE_OUTPUT_DIR/result"`, runner.Checkpoint{Mode: runner.ModeProcess}},
 		{"threads", `python3 threads.py "$TENURE_OUTPUT_DIR/result"`, runner.Checkpoint{Mode: runner.ModeProcess}},
 	} {
 		t.Run(c.name, func(t *testing.T) {

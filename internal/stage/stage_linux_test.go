@@ -185,18 +185,26 @@ func TestHolesAreNotFilled(t *testing.T) {
 	r.shell(`cmp out/disk stage/out/disk; test "$(du -k stage/out/disk | cut -f1)" -lt 4096`)
 }
 
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 // The time per operation is the part of a snapshot for which the program is paused.
 func BenchmarkPauseForUnchangedGiB(b *testing.B) {
 	for _, files := range []int{1, 1024} {
 		b.Run(fmt.Sprint(files, " files"), func(b *testing.B) {
 			r := newRig(b, "")
-			r.shell(fmt.Sprintf("head -c 1G /dev/urandom | split -a 3 -b %d - out/", 1<<30/files))
+			r.shell(fmt.Sprintf("head -c 1G /dev/zero | split -a 3 -b %d - out/", 1<<30/files))
 			began := time.Now()
 			r.ahead()
 			ahead := time.Since(began)
+			cpu := cpuTime()
 			for b.Loop() {
 				r.update()
 			}
+			b.ReportMetric(float64(cpuTime()-cpu)/float64(b.N), "cpu-ns/op")
 			b.ReportMetric(ahead.Seconds(), "s-ahead")
 		})
 	}

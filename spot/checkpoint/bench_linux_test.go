@@ -90,7 +90,7 @@ func BenchmarkSaveAndRestore(b *testing.B) {
 	})
 	for _, peer := range []struct{ name, save, restore string }{
 		{"zstd", `tar -cf - -C "$1" . | zstd -q -T0 -o "$2/a"`, `zstd -qdc "$2/a" | tar -xf - -C "$3"`},
-		{"restic", `restic -qr "$2" init && restic -qr "$2" --no-cache backup "$1"`, `restic -qr "$2" --no-cache restore latest --target "$3"`},
+		{"restic", `restic -q --repo "$2" init && restic -q --repo "$2" --no-cache backup "$1"`, `restic -q --repo "$2" --no-cache restore latest --target "$3"`},
 	} {
 		b.Run(peer.name, func(b *testing.B) {
 			if _, err := exec.LookPath(peer.name); err != nil {
