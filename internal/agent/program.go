@@ -67,8 +67,10 @@ type program struct {
 	began   time.Time
 	// earlierCPU is what the attempt had used before.
 	earlierCPU time.Duration
-	exited     chan struct{}
-	err        error // set once exited is closed
+	// earlierKills is memoryKills at its start.
+	earlierKills int
+	exited       chan struct{}
+	err          error // set once exited is closed
 }
 
 func (l *launcher) start(c command) (*program, error) {
@@ -76,7 +78,7 @@ func (l *launcher) start(c command) (*program, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &program{launcher: l, group: group, began: time.Now(), exited: make(chan struct{})}
+	p := &program{launcher: l, group: group, began: time.Now(), earlierKills: memoryKills(), exited: make(chan struct{})}
 	ctx, cancel := context.WithTimeout(context.Background(), stopGrace)
 	defer cancel()
 	err = retry(ctx, func() (err error) {

@@ -104,6 +104,9 @@ func (t *attempt) fetch(ctx context.Context, key string, dirs checkpoint.Dirs) (
 // blamesCheckpoint reports whether a program's failure may be the fault of what
 // it was started from: files that were copied without its word that they were whole.
 func (t *attempt) blamesCheckpoint(p *program) bool {
+	if o, _ := t.current(); slices.Contains(o.RetryOn, p.exitCode()) {
+		return false
+	}
 	soon := time.Since(p.began) < max(10*time.Second, t.wallTime(10*time.Minute))
 	return t.lineage.unproven && soon && (t.how.Mode == modeSnapshot || t.how.Signal != "")
 }

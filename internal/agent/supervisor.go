@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"syscall"
@@ -18,6 +19,9 @@ type supervisor struct {
 	log      *taskLog
 	launcher *launcher // nil until the first launch
 	saver    *saver
+	// firstStart is when the program was first started, and timedOut whether it was stopped at its limit.
+	firstStart time.Time
+	timedOut   bool
 }
 
 func (t *attempt) run(ctx context.Context) error {
@@ -51,7 +55,15 @@ func (s *supervisor) runToEnd(ctx, wanted context.Context) error {
 		} else if err != nil {
 			return err
 		}
+		s.firstStart = cmp.Or(s.firstStart, p.began)
 		exited := s.watch(ctx, wanted, p)
+		if s.timedOut {
+			p.terminate(ctx, stopGrace)
+			p.close()
+			s.saver.uploadPending(wanted)
+			s.saveLeftovers(wanted)
+			return s.timeLimitError()
+		}
 		if !exited {
 			s.stop(ctx, wanted, p)
 			break
@@ -81,7 +93,7 @@ func (s *supervisor) runToEnd(ctx, wanted context.Context) error {
 		default:
 			s.update(func(status *wire.AttemptStatus) { status.ExitCode = p.exitCode() })
 			s.saveLeftovers(wanted)
-			return s.log.explain(p.err)
+			return explainMemory(s.log.explain(p.err), p.exitCode(), memoryKills()-p.earlierKills, s.snapshot().Memory)
 		}
 	}
 	s.saver.uploadPending(wanted)
@@ -115,6 +127,8 @@ func (s *supervisor) watch(ctx, wanted context.Context, p *program) (exited bool
 			defer time.AfterFunc(s.patience(), stopTaking).Stop()
 		case <-time.After(pause):
 			s.measure(p)
+			s.timedOut = s.outOfTime() && !p.hasExited()
+			waiting = !s.timedOut
 		}
 	}
 	stopTaking()

@@ -75,6 +75,10 @@ type Attempt struct {
 
 	// The fields below may change while the attempt runs.
 
+	// TimeLimit is the time from the program's first start at which the attempt fails. 0 is no limit.
+	TimeLimit time.Duration `json:"time_limit,omitempty"`
+	// RetryOn are exit statuses that say nothing against a checkpoint.
+	RetryOn  []int    `json:"retry_on,omitempty"`
 	Schedule Schedule `json:"schedule"`
 	// CheckpointNow asks for one checkpoint each time it grows.
 	CheckpointNow int  `json:"checkpoint_now,omitempty"`

@@ -129,6 +129,7 @@ func (j Job) taskSpec(t Task) core.TaskSpec {
 	k := j.Checkpoint
 	orders := wire.Attempt{
 		Command: t.Command, Image: t.Image, Env: t.Env, Secrets: j.Secrets, NeedsGPU: t.Resources.GPUs > 0,
+		TimeLimit: j.Limits.TaskTime, RetryOn: j.RetryOn,
 		Checkpoint: wire.Checkpoint{Mode: string(t.CheckpointMode), Allowed: k.Cost, Paths: k.Paths},
 	}
 	if j.Registry.holds(t.Image) {

@@ -55,6 +55,9 @@ type Job struct {
 	Share       int
 	Replication Replication
 	Limits      Limits
+	// RetryOn are exit statuses after which a task is tried again without a
+	// failure being counted. In a file it is limits.retry_on.
+	RetryOn []int
 }
 
 // A Registry is a login to a container registry. It is used only for the images on Server.
@@ -162,6 +165,8 @@ type Limits struct {
 	// stop the job with a last checkpoint. 0 is no limit.
 	Time  time.Duration
 	Spend float64
+	// TaskTime is how long one attempt's program may run before it is ended as a failure. 0 is no limit.
+	TaskTime time.Duration
 }
 
 func (l Limits) parallel() int { return cmp.Or(l.Parallel, 32) }

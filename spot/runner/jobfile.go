@@ -146,6 +146,8 @@ type jobFile struct {
 		Parallel, Failures countValue
 		Time               durationValue
 		Spend              spendValue
+		TaskTime           durationValue `yaml:"task_time"`
+		RetryOn            []int         `yaml:"retry_on"`
 	}
 }
 
@@ -192,8 +194,9 @@ func (f jobFile) job() Job {
 		},
 		Limits: Limits{
 			Parallel: int(f.Limits.Parallel), Failures: int(f.Limits.Failures),
-			Time: time.Duration(f.Limits.Time), Spend: float64(f.Limits.Spend),
+			Time: time.Duration(f.Limits.Time), Spend: float64(f.Limits.Spend), TaskTime: time.Duration(f.Limits.TaskTime),
 		},
+		RetryOn: f.Limits.RetryOn,
 	}
 	for _, t := range f.Tasks.list {
 		job.Graph = append(job.Graph, Task{

@@ -125,6 +125,10 @@ func (j Job) Validate() error {
 	c.require(j.Limits.Parallel >= 0, "limits.parallel", "is negative")
 	c.require(j.Limits.Failures >= 0, "limits.failures", "is negative")
 	c.duration("limits.time", j.Limits.Time)
+	c.duration("limits.task_time", j.Limits.TaskTime)
+	for _, status := range j.RetryOn {
+		c.require(status >= 1 && status <= 255, "limits.retry_on", "%d is not an exit status from 1 to 255", status)
+	}
 	c.amount("limits.spend", j.Limits.Spend)
 	j.checkRegistry(&c)
 	j.checkCheckpoint(&c)

@@ -235,6 +235,8 @@ func (a *attempt) finish(result *Saved) {
 	case t.state == TaskSucceeded:
 	case result != nil && !t.state.Finished():
 		a.succeeded(result)
+	case a.failure != "" && !t.state.Finished() && a.asksForRetry():
+		a.retryLater()
 	case a.failure != "" && !t.state.Finished():
 		a.failed()
 	}

@@ -58,7 +58,7 @@ func (j *job) reopen(retry bool) {
 			if t.state.Finished() {
 				t.state = TaskBlocked
 			}
-			t.Failures, t.Forgiven, t.Error, t.Suspect = 0, 0, "", ""
+			t.Failures, t.Forgiven, t.Retries, t.Error, t.Suspect = 0, 0, 0, "", ""
 			t.trustCheckpoints()
 			t.save()
 		}

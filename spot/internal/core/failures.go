@@ -58,11 +58,7 @@ func (a *attempt) failed() {
 		return
 	}
 	first := pollsBeforeRetry * j.site.Poll
-	pause := retry.Pause(first, 32*first, t.Failures-t.Forgiven)
-	if !t.due.IsZero() {
-		pause = min(pause, j.site.Wall(t.due.Sub(j.now())-t.workLeft(t.savedWork()))/20)
-	}
-	t.retryAt = j.wall().Add(pause)
+	t.pauseFor(retry.Pause(first, 32*first, t.Failures-t.Forgiven))
 	a.emit(EventRetrying, a.Work, a.failure)
 }
 
@@ -72,6 +68,9 @@ func (t *task) triesLeft() int { return t.job.spec.Failures - (t.Failures - t.Fo
 func (t *task) forgive(saved time.Duration) {
 	// A program that ignores its checkpoints would seem to progress for ever.
 	overdue := t.spec().Work > 0 && saved > 2*t.spec().Work
+	if !overdue {
+		t.Retries = 0
+	}
 	if saved > t.FailedAt && !overdue && t.Failures <= maxForgiveness*t.job.spec.Failures {
 		t.Forgiven = t.Failures
 	}

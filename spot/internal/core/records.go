@@ -147,6 +147,8 @@ type TaskRecord struct {
 	Forgiven int           `json:"forgiven,omitempty"`
 	FailedAt time.Duration `json:"failed_at,omitempty"`
 	Error    string        `json:"error,omitempty"`
+	// Retries counts the exits with a status of limits.retry_on since the last checkpoint.
+	Retries int `json:"retries,omitempty"`
 	// FailedOn is the launch ID of the instance of the latest failure.
 	FailedOn string `json:"failed_on,omitempty"`
 
