@@ -18,6 +18,7 @@ import (
 	"gocloud.dev/blob"
 
 	"github.com/tenure/tenure/internal/criu"
+	"github.com/tenure/tenure/internal/dataset"
 	"github.com/tenure/tenure/internal/format"
 	"github.com/tenure/tenure/internal/link"
 	"github.com/tenure/tenure/internal/wire"
@@ -61,6 +62,8 @@ type agent struct {
 	running   sync.WaitGroup
 	failing   sync.Map // by activity
 	checkCRIU func() error
+	cache     *dataset.Cache
+	settingUp chan struct{} // full while a set-up runs
 
 	mu       sync.Mutex
 	control  wire.Control
@@ -88,7 +91,9 @@ func Run(ctx context.Context, bucket *blob.Bucket, opts Options) (err error) {
 	a := &agent{
 		Options: opts, bucket: bucket, store: checkpoint.NewStore(bucket), control: beforeControl,
 		changed: make(chan struct{}, 1), ended: make(chan struct{}, 1),
+		cache: dataset.NewCache(filepath.Join(opts.Dir, "data"), bucket), settingUp: make(chan struct{}, 1),
 	}
+	defer func() { a.logFailure("removing the cached data", a.cache.Close()) }()
 	alive, stop := context.WithCancel(ctx)
 	defer stop()
 	a.checkCRIU = sync.OnceValue(func() error { return criu.Check(alive, a.Dir) })
@@ -285,7 +290,7 @@ func (a *agent) readControl(ctx context.Context) (control wire.Control, err erro
 	control.Speed = cmp.Or(max(0, control.Speed), beforeControl.Speed)
 	control.Poll = cmp.Or(max(0, control.Poll), beforeControl.Poll)
 	control.Heartbeat = cmp.Or(max(0, control.Heartbeat), beforeControl.Heartbeat)
-	return control, errors.Join(err, format.Check(key, control.Format, wire.Format))
+	return control, errors.Join(err, format.Check(key, control.Format, wire.ControlFormat))
 }
 
 // report writes the status on every change and heartbeat.

@@ -108,7 +108,7 @@ func TestOlderControlIsIgnoredAndNewerFormatRefused(t *testing.T) {
 	r.eventually(func() bool { return r.status().Beat > beat+5 })
 	require.Len(t, r.status().Attempts, 1)
 
-	require.NoError(t, r.bucket.WriteAll(t.Context(), wire.ControlKey(r.prefix), []byte(`{"format": 2, "attempts": 1}`), nil))
+	require.NoError(t, r.bucket.WriteAll(t.Context(), wire.ControlKey(r.prefix), []byte(`{"format": 3, "attempts": 1}`), nil))
 	require.ErrorIs(t, <-result, format.ErrNewer)
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/tenure/tenure/internal/dataset"
 	"github.com/tenure/tenure/internal/stage"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/spot/checkpoint"
@@ -49,6 +50,7 @@ type attempt struct {
 	// One goroutine at a time uses these.
 	how     wire.Checkpoint // as ordered, unless the instance cannot do that
 	lineage lineage
+	data    *dataset.Hold // nil if it has none
 
 	mu           sync.Mutex
 	orders       orders

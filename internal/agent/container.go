@@ -38,6 +38,9 @@ func newContainer(ctx context.Context, order wire.Attempt, attemptDir string, l 
 		return nil, errors.New("the task has an image, but the instance has neither docker nor podman")
 	}
 	c.flags = []string{"--rm", "--init", "--name", c.name, "--network", "host", "--volume", attemptDir + ":" + attemptDir, "--workdir", l.dir}
+	if l.readable != "" {
+		c.flags = append(c.flags, "--volume", l.readable+":"+l.readable+":ro")
+	}
 	docker := filepath.Base(c.runtime) == "docker"
 	if docker {
 		// The agent must be able to read and remove what the program writes. Podman maps users by itself.

@@ -29,6 +29,8 @@ type launcher struct {
 	container    *container // nil on the machine itself
 	// sandboxDir, in mode process, is the folder that the program sees at criu.Home.
 	sandboxDir string
+	// readable, if set, is a further folder that a container may read.
+	readable string
 }
 
 // A command is what the agent itself executes.

@@ -78,11 +78,14 @@ func (t *attempt) unpack(ctx context.Context, key string) (info checkpoint.Info,
 	}
 	switch o, _ := t.current(); {
 	case !exists(filepath.Join(dirs.Checkpoint, savedImage)):
-		if err := t.placeInputs(ctx, o.Inputs); err != nil {
+		if err := t.placeInputs(ctx, t.workDir(), o.Inputs); err != nil {
 			return info, errors.New(err.Error()) // a lost input says nothing against this checkpoint
 		}
 	case t.how.Mode != modeProcess:
 		return info, errOtherMode
+	}
+	if err := t.linkData(); err != nil {
+		return info, err
 	}
 	return info, t.placeSavedFolders()
 }

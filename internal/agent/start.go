@@ -133,6 +133,7 @@ func (s *supervisor) newLauncher(ctx context.Context, order wire.Attempt) (*laun
 	l.env[wire.EnvCheckpointDir] = dirsIn(home).Checkpoint
 	l.env[wire.EnvOutputDir] = dirsIn(home).Output
 	l.env[wire.EnvRequest] = requestFileIn(home)
+	s.offerPrepared(l, order, home)
 	if order.Image != "" && order.Image != s.agent.InImage {
 		l.container, err = newContainer(ctx, order, s.dir, l)
 		if err != nil {
@@ -142,8 +143,8 @@ func (s *supervisor) newLauncher(ctx context.Context, order wire.Attempt) (*laun
 	return l, nil
 }
 
-func (t *attempt) placeInputs(ctx context.Context, inputs []wire.Input) error {
-	work, err := os.OpenRoot(t.workDir())
+func (t *attempt) placeInputs(ctx context.Context, dir string, inputs []wire.Input) error {
+	work, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
 	}
@@ -152,7 +153,7 @@ func (t *attempt) placeInputs(ctx context.Context, inputs []wire.Input) error {
 		// The root refuses a folder that is outside, be it through a link in an earlier input.
 		err := work.MkdirAll(cmp.Or(input.Dir, "."), 0o777)
 		if err == nil {
-			_, err = t.fetch(ctx, input.Manifest, checkpoint.Dirs{Output: filepath.Join(t.workDir(), input.Dir)})
+			_, err = t.fetch(ctx, input.Manifest, checkpoint.Dirs{Output: filepath.Join(dir, input.Dir)})
 		}
 		if errors.Is(err, checkpoint.ErrCorrupt) {
 			t.update(func(s *wire.AttemptStatus) { s.Corrupt = append(s.Corrupt, input.Manifest) })

@@ -38,7 +38,14 @@ func (t *attempt) run(ctx context.Context) error {
 	defer func() { t.agent.logFailure("removing a stage", s.saver.stage.Clear()) }()
 	wanted, cancel := t.until(ctx, func(o orders) bool { return o.Stop == wire.StopNow })
 	defer cancel()
-	if err := s.runToEnd(ctx, wanted); err != nil {
+	err = s.runToEnd(ctx, wanted)
+	if s.data != nil {
+		defer s.data.Release()
+		if err == nil {
+			err = s.data.Check()
+		}
+	}
+	if err != nil {
 		return err
 	}
 	return s.saveResult(wanted)
@@ -48,6 +55,9 @@ func (t *attempt) run(ctx context.Context) error {
 func (s *supervisor) runToEnd(ctx, wanted context.Context) error {
 	starting, cancel := s.until(ctx, orders.stopping)
 	defer cancel()
+	if err := s.prepare(starting); err != nil && starting.Err() == nil {
+		return err
+	}
 	for start := s.start; starting.Err() == nil; {
 		p, err := start(starting)
 		if err != nil && starting.Err() != nil {

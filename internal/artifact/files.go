@@ -26,6 +26,11 @@ type File struct {
 // ListFiles expands paths that are relative to dir. One that leads out of dir keeps only its
 // last element. The skipped folders are those that running the job writes to.
 func ListFiles(dir string, files []string, skipped ...string) ([]File, error) {
+	return Exclusions{}.ListFiles(dir, files, skipped...)
+}
+
+// ListFiles leaves out what the patterns match inside the given paths.
+func (e Exclusions) ListFiles(dir string, files []string, skipped ...string) ([]File, error) {
 	var entries []File
 	var skip []fs.FileInfo
 	for _, dir := range skipped {
@@ -59,6 +64,10 @@ func ListFiles(dir string, files []string, skipped ...string) ([]File, error) {
 			rest, err := filepath.Rel(root, path)
 			entry := File{Source: path, Name: filepath.Join(name, rest), Mode: info.Mode()}
 			switch other, taken := sources[entry.Name]; {
+			case path != root && e.excludes(entry):
+				if info.IsDir() {
+					return fs.SkipDir
+				}
 			case info.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) != 0:
 				return fmt.Errorf("%s is not a file, folder or link", path)
 			case taken && other != path:

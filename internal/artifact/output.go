@@ -49,15 +49,15 @@ func CheckWritable(dir string) error {
 	return os.Remove(trial)
 }
 
-// SetAside moves the named results of an output folder to a folder of their
+// setAside moves the named results of an output folder to a folder of their
 // own. It returns that folder, or "" if there was nothing to move.
-func SetAside(output, label string, names []string) (aside string, err error) {
+func setAside(output, label string, names []string) (aside string, err error) {
 	for _, name := range names {
 		if occupied, _ := Occupied(filepath.Join(output, name)); !occupied {
 			continue
 		}
 		aside = filepath.Join(output, earlierFolder, label)
-		if err := errors.Join(os.MkdirAll(aside, 0o777), os.Rename(filepath.Join(output, name), filepath.Join(aside, name))); err != nil {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(filepath.Join(aside, name)), 0o777), os.Rename(filepath.Join(output, name), filepath.Join(aside, name))); err != nil {
 			return "", err
 		}
 	}
@@ -66,23 +66,23 @@ func SetAside(output, label string, names []string) (aside string, err error) {
 
 // A Delivery is a result and where it goes.
 type Delivery struct {
-	Job, Manifest, Output, Name string
+	Job, Manifest, Name string
 	// Replace allows a different folder of that name to be set aside.
 	Replace bool
 }
 
-// Deliver makes a result's folder appear whole or not at all. If the place is
+// deliver makes a result's folder appear whole or not at all. If the place is
 // taken by the very same files, as after a crash, that counts as delivered.
-func Deliver(ctx context.Context, checkpoints *checkpoint.Store, d Delivery) error {
-	if err := os.MkdirAll(d.Output, 0o777); err != nil {
+func deliver(ctx context.Context, checkpoints *checkpoint.Store, output string, d Delivery) error {
+	if err := os.MkdirAll(output, 0o777); err != nil {
 		return err
 	}
-	work, err := os.MkdirTemp(d.Output, partialPrefix(d.Job))
+	work, err := os.MkdirTemp(output, partialPrefix(d.Job))
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(work)
-	fetched, dir := filepath.Join(work, "result"), filepath.Join(d.Output, d.Name)
+	fetched, dir := filepath.Join(work, "result"), filepath.Join(output, d.Name)
 	if err := os.Mkdir(fetched, 0o777); err != nil {
 		return err
 	}
@@ -100,9 +100,12 @@ func Deliver(ctx context.Context, checkpoints *checkpoint.Store, d Delivery) err
 	case !d.Replace:
 		return OccupiedError(dir)
 	default:
-		if _, err := SetAside(d.Output, strings.TrimPrefix(filepath.Base(work), ".partial-"), []string{d.Name}); err != nil {
+		if _, err := setAside(output, strings.TrimPrefix(filepath.Base(work), ".partial-"), []string{d.Name}); err != nil {
 			return err
 		}
+	}
+	if err := os.MkdirAll(filepath.Dir(dir), 0o777); err != nil { // the folder of a sweep's stage
+		return err
 	}
 	return os.Rename(fetched, dir)
 }

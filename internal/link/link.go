@@ -40,7 +40,7 @@ func BucketURL(location string) (string, error) {
 
 // WriteControl replaces an instance's orders.
 func WriteControl(ctx context.Context, bucket *blob.Bucket, instancePrefix string, control wire.Control) error {
-	control.Format = wire.Format
+	control.Format = control.LeastFormat()
 	data, err := json.Marshal(control)
 	if err != nil {
 		return err

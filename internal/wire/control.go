@@ -8,7 +8,7 @@ package wire
 
 import "time"
 
-// Format is the version of Control and Status.
+// Format is the version of Status, and the first of Control.
 const Format = 1
 
 // ControlKey is the key of the Control under an instance's prefix.
@@ -64,6 +64,10 @@ type Attempt struct {
 	// "env:NAME", "file:PATH" or "exec:SHELL COMMAND".
 	Secrets map[string]string `json:"secrets,omitempty"`
 	Inputs  []Input           `json:"inputs,omitempty"`
+	Setup   *Setup            `json:"setup,omitempty"`
+	Data    []Data            `json:"data,omitempty"`
+	// SpareData is how many bytes the instance may keep of data that no attempt is using.
+	SpareData int64 `json:"spare_data,omitempty"`
 
 	// Restore lists manifest keys, best first. The agent starts from the first
 	// that is intact, or from the beginning if all are corrupt. It waits out a

@@ -17,6 +17,9 @@ func (j Job) adviceOnFiles(files []artifact.File) (advice []string) {
 	placed := map[string]bool{}
 	for _, file := range files {
 		placed[file.Name] = true
+		if name, what := unwanted(file); what != "" && name != "." && !slices.Contains(j.Files, name) {
+			advice = append(advice, fmt.Sprintf("files takes in %s, %s; list it under exclude, or under files if it is meant", name, what))
+		}
 		if file.Mode.IsRegular() && isCRLFScript(file.Source) {
 			advice = append(advice, file.Name+" has Windows line endings, which a shell will not run")
 		}
@@ -34,6 +37,19 @@ func (j Job) adviceOnFiles(files []artifact.File) (advice []string) {
 		}
 	}
 	return advice
+}
+
+// unwanted recognises what is seldom meant to go to an instance.
+func unwanted(file artifact.File) (name, what string) {
+	switch base := filepath.Base(file.Name); {
+	case base == ".git":
+		return file.Name, "which changes with every commit"
+	case base == ".env" && !file.Mode.IsDir():
+		return file.Name, "which may hold secrets"
+	case base == "pyvenv.cfg" || base == "conda-meta":
+		return filepath.Dir(file.Name), "a virtual environment that will not work elsewhere"
+	}
+	return "", ""
 }
 
 func isCRLFScript(path string) bool {

@@ -19,21 +19,55 @@ import (
 // A definition is a job as the state stores it, in the job's scope. Its JSON
 // has the names of Job's fields, which never change.
 type definition struct {
-	Job   Job    `json:"job"`
-	Added []Task `json:"added,omitempty"`
+	Job   Job      `json:"job"`
+	Added []Task   `json:"added,omitempty"`
+	Data  datasets `json:"data,omitzero"`
+	// Inventory is nil if the job was submitted before inventories were kept.
+	Inventory *inventory `json:"inventory,omitempty"`
 }
 
 var definitions = record.Table[definition]{Kind: "definition"}
 
 // bag is the number of like tasks, which come first.
 func (d definition) bag() int {
-	if len(d.Job.Graph) > 0 {
+	if len(d.Job.Graph) > 0 || d.Job.sweeps() {
 		return 0
 	}
 	return max(d.Job.Tasks, 1)
 }
 
-func (d definition) len() int { return d.bag() + len(d.Job.Graph) + len(d.Added) }
+// stages counts the tasks as they are written, with a sweep as one.
+func (d definition) stages() int { return cmp.Or(len(d.Job.Graph), d.Job.Tasks, 1) + len(d.Added) }
+
+// named lists the tasks that follow the bag.
+func (d definition) named() ([]member, error) {
+	j := d.Job
+	j.Graph = slices.Concat(j.Graph, d.Added)
+	if len(j.Graph) == 0 && !j.sweeps() {
+		return nil, nil
+	}
+	return j.members(d.Data.Each)
+}
+
+// members lists all the tasks.
+func (d definition) members() ([]member, error) { return d.whole().members(d.Data.Each) }
+
+func (d definition) names() ([]string, error) {
+	named, err := d.named()
+	names := make([]string, 0, d.bag()+len(named))
+	for i := range d.bag() {
+		names = append(names, strconv.Itoa(i))
+	}
+	for _, m := range named {
+		names = append(names, m.Name)
+	}
+	return names, err
+}
+
+func (d definition) len() (int, error) {
+	named, err := d.named()
+	return d.bag() + len(named), err
+}
 
 // whole is the job with its added tasks.
 func (d definition) whole() Job {
@@ -52,7 +86,7 @@ func (d definition) whole() Job {
 // without returns the job less its last tasks if those are the ones that were added to d, and otherwise as it is.
 func (d definition) without(job Job) Job {
 	first := len(job.Graph) - len(d.Added)
-	if len(d.Added) == 0 || len(job.Graph) != d.len() || !reflect.DeepEqual(job.Graph[first:], d.Added) {
+	if len(d.Added) == 0 || len(job.Graph) != d.stages() || !reflect.DeepEqual(job.Graph[first:], d.Added) {
 		return job
 	}
 	if d.bag() == 0 {
@@ -69,19 +103,21 @@ func (j Job) distinctTasks() []Task {
 	return j.tasks()
 }
 
-// fingerprint covers what decides a job's outputs: its tasks, and the digest
+// fingerprint covers what decides a job's outputs: its tasks, their data, and the digest
 // of its files. Estimates, resources and limits may change between runs. It is
 // stored, so it must stay the same for the same job in every release.
-func (j Job) fingerprint(files []byte) (string, error) {
+func (j Job) fingerprint(files []byte, data datasets) (string, error) {
 	type identity struct {
 		Name, Image    string
-		Needs, Command []string          `json:",omitempty"`
-		Env            map[string]string `json:",omitempty"`
+		Needs, Command []string            `json:",omitempty"`
+		Env            map[string]string   `json:",omitempty"`
+		Setup, Data    []string            `json:",omitempty"`
+		Matrix         map[string][]string `json:",omitempty"`
 	}
-	hash := sha256.New()
-	fmt.Fprintln(hash, definition{Job: j}.len())
+	hash, orders := sha256.New(), data.orders()
+	fmt.Fprintln(hash, definition{Job: j}.stages())
 	for _, t := range j.distinctTasks() {
-		if err := json.NewEncoder(hash).Encode(identity{t.Name, t.Image, t.Needs, t.Command, t.Env}); err != nil {
+		if err := json.NewEncoder(hash).Encode(identity{t.Name, t.Image, t.Needs, t.Command, t.Env, j.Setup, orders.digests(t), t.Matrix}); err != nil {
 			return "", err
 		}
 	}
@@ -99,15 +135,21 @@ func (r *Runner) compile(d definition) (spec core.Spec, err error) {
 		Replication: r.opts.ReplicationPolicy, MaxCopies: j.Replication.maxCopies(), SoftDeadline: j.Replication.SoftDeadline,
 		Parallel: j.Limits.parallel(), Failures: j.Limits.failures(), TimeLimit: j.Limits.Time, SpendLimit: j.Limits.Spend,
 	}
+	data := d.Data.orders()
 	if spec.Bag > 0 {
-		spec.Like = j.taskSpec(j.distinctTasks()[0])
+		spec.Like = j.taskSpec(member{Task: j.distinctTasks()[0]}, data)
 		spec.Like.Name = ""
 	}
-	j.Graph = slices.Concat(j.Graph, d.Added)
-	if len(j.Graph) > 0 {
-		for _, t := range j.tasks() {
-			spec.Graph = append(spec.Graph, j.taskSpec(t))
-		}
+	named, err := d.named()
+	if err != nil {
+		return spec, err
+	}
+	spec.Graph = make([]core.TaskSpec, len(named))
+	for i, m := range named {
+		spec.Graph[i] = j.taskSpec(m, data)
+	}
+	if err := d.fitDisks(&spec); err != nil {
+		return spec, err
 	}
 	if spec.DeadlinePolicy == nil {
 		spec.DeadlinePolicy = spot.KeepSlack{}
@@ -125,15 +167,18 @@ func (r *Runner) compile(d definition) (spec core.Spec, err error) {
 	return spec, cmp.Or(err, policyErr)
 }
 
-func (j Job) taskSpec(t Task) core.TaskSpec {
+func (j Job) taskSpec(t member, data dataOrders) core.TaskSpec {
 	k := j.Checkpoint
 	orders := wire.Attempt{
 		Command: t.Command, Image: t.Image, Env: t.Env, Secrets: j.Secrets, NeedsGPU: t.Resources.GPUs > 0,
-		TimeLimit: j.Limits.TaskTime, RetryOn: j.RetryOn,
+		TimeLimit: j.Limits.TaskTime, RetryOn: j.RetryOn, Data: data.of(t),
 		Checkpoint: wire.Checkpoint{Mode: string(t.CheckpointMode), Allowed: k.Cost, Paths: k.Paths},
 	}
 	if j.Registry.holds(t.Image) {
 		orders.Login = wire.Login{Username: j.Registry.Username, Password: j.Registry.Password}
+	}
+	if len(j.Setup) > 0 {
+		orders.Setup = &wire.Setup{Command: j.Setup, Env: j.Env}
 	}
 	switch t.CheckpointMode {
 	case ModeRequest, ModeSignal:
@@ -141,5 +186,5 @@ func (j Job) taskSpec(t Task) core.TaskSpec {
 	case ModeCommand:
 		orders.Checkpoint.Save, orders.Checkpoint.Restore = k.Save, k.Restore
 	}
-	return core.TaskSpec{Name: t.Name, Needs: t.Needs, Work: t.Work, Resources: t.Resources, Orders: orders}
+	return core.TaskSpec{Name: t.Name, Needs: t.Needs, NeedDirs: t.needDirs, Work: t.Work, Resources: t.Resources, Orders: orders}
 }

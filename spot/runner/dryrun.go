@@ -22,6 +22,8 @@ type Plan struct {
 	// Checkpoints are the amounts of work at which it would be saved in the first pool.
 	Checkpoints []time.Duration `json:"checkpoints_ns"`
 	Warnings    []string        `json:"warnings,omitempty"`
+	// Reruns says, with Options.Reuse, which tasks of a job that the state has will run, and why.
+	Reruns []Rerun `json:"reruns,omitempty"`
 }
 
 // A PoolPlan is what to expect of one task in one market.
@@ -42,18 +44,22 @@ func (r *Runner) Plan(ctx context.Context, job Job) (Plan, error) {
 	if err := job.Validate(); err != nil {
 		return Plan{}, err
 	}
-	s, err := r.verify(ctx, job, r.opts.Output)
+	s, err := r.verify(ctx, job, JobOptions{})
 	if err != nil {
 		return Plan{}, err
 	}
 	defer s.site.Close()
+	reruns, err := s.reruns()
+	if err != nil {
+		return Plan{}, err
+	}
 	draft, err := s.draft(ctx, true)
 	if err != nil {
 		return Plan{}, err
 	}
 	expected := draft.Plan()
 	plan := Plan{
-		Tasks: expected.Tasks, ExpectedCost: expected.ExpectedCost, OnDemandCost: expected.OnDemandCost, Task: expected.Task,
+		Tasks: expected.Tasks, ExpectedCost: expected.ExpectedCost, OnDemandCost: expected.OnDemandCost, Task: expected.Task, Reruns: reruns,
 		Pools: []PoolPlan{}, Checkpoints: append([]time.Duration{}, expected.Checkpoints...), Warnings: append(s.request.Advice, expected.Warnings...),
 	}
 	for _, pool := range expected.Pools {

@@ -16,7 +16,8 @@ import (
 // GCOptions say what GC removes beside orphaned instances.
 type GCOptions struct {
 	// Data also deletes finished jobs: their records, and their logs,
-	// checkpoints and results in the bucket. Output folders stay.
+	// checkpoints and results in the bucket. Output folders stay, and so does
+	// what an unfinished job has taken over or has as data.
 	Data bool
 	// DryRun reports, and removes nothing.
 	DryRun bool
@@ -36,7 +37,7 @@ type GCReport struct {
 // runs, which ends such instances itself.
 func (r *Runner) GC(ctx context.Context, opts GCOptions) (GCReport, error) {
 	c := &collector{
-		Runner: r, GCOptions: opts, sites: map[string]*shell.Site{},
+		Runner: r, GCOptions: opts, sites: map[string]*shell.Site{}, data: map[string][]string{},
 		report: GCReport{Instances: []drivers.Instance{}, Jobs: []string{}, Unattended: []string{}},
 	}
 	lock, err := r.store.Lock(ctx, store.LockOptions{Lease: r.opts.Lease, Patient: true, Errand: true})
@@ -57,6 +58,7 @@ type collector struct {
 	report   GCReport
 	sites    map[string]*shell.Site
 	reserved map[string]string
+	data     map[string][]string // by job, the keys of its data
 }
 
 func (c *collector) close() {
@@ -96,6 +98,9 @@ func (c *collector) collectJob(ctx context.Context, request *core.Request) error
 	site, err := c.sweptSite(ctx, request.Site)
 	if err != nil || site == nil || !c.Data || !deletable(request, job) {
 		return errors.Join(jobErr, err)
+	}
+	if needed, err := borrowed(ctx, c.store, request); needed || err != nil {
+		return err
 	}
 	c.report.Jobs = append(c.report.Jobs, request.Name)
 	if c.DryRun {
@@ -138,6 +143,9 @@ func (c *collector) deleteJob(ctx context.Context, site *shell.Site, request *co
 		if err != nil || latest == nil || !deletable(latest, job) {
 			return errors.Join(err, errRaced)
 		}
+		if needed, err := borrowed(ctx, now, request); needed || err != nil {
+			return errors.Join(err, errRaced)
+		}
 		named, err := store.Names.Get(ctx, now, core.StateScope, request.Name)
 		if named != nil && named.Job == request.ID {
 			store.Names.Delete(b, core.StateScope, request.Name)
@@ -153,6 +161,9 @@ func (c *collector) deleteJob(ctx context.Context, site *shell.Site, request *co
 		inUse = append(inUse, core.InstancePrefix(request.ID, launchID))
 	}
 	if err := artifact.DeleteExcept(ctx, site.Bucket, core.JobPrefix(request.ID), inUse); err != nil {
+		return err
+	}
+	if err := c.deleteData(ctx, site.Bucket, request); err != nil {
 		return err
 	}
 	b := record.Batch{Dropped: []string{request.ID}}

@@ -104,7 +104,11 @@ func (h host) Upload(ctx context.Context, site *shell.Site, id string, withFiles
 	if err != nil {
 		return err
 	}
-	files, fingerprint, err := h.listFiles(d.Job, job.Request.Output, job.Request.Site.Bucket)
+	files, digest, err := h.listFiles(d.Job, job.Request.Output, job.Request.Site.Bucket)
+	var fingerprint string
+	if err == nil {
+		fingerprint, err = d.Job.fingerprint(digest, d.Data)
+	}
 	if err != nil {
 		return errors.New(strings.TrimPrefix(err.Error(), ErrInvalid.Error()+": ")) // the job is not at fault
 	} else if fingerprint != job.Request.Fingerprint {

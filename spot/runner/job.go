@@ -25,10 +25,22 @@ type Job struct {
 	Registry Registry
 	// Files are files and folders to place in each task's working directory.
 	Files []string
+	// Exclude has patterns, as in a .gitignore, of what Files leaves out. A .tenureignore in Dir adds to them.
+	Exclude []string
 	// StartFrom is a folder as Runner.Fetch writes it. Each task of a bag begins
 	// with its checkpoint and outputs in place of empty folders.
 	StartFrom string
-	// Dir is the folder to which Files and StartFrom are relative; "" is the current one.
+	// Inputs maps a name to a file, a folder or a bucket URL, which tasks read at inputs/NAME.
+	Inputs map[string]string
+	// Each is a pattern of files, or a bucket URL that may end in one. There is
+	// a task for each match, which it reads at $TENURE_ITEM.
+	Each string
+	// Matrix maps a variable to its values. There is a task for each combination.
+	Matrix map[string][]string
+	// Setup runs once on an instance before the job's first task there. What it
+	// leaves in $TENURE_SETUP_DIR the tasks can read.
+	Setup []string
+	// Dir is the folder to which the job's paths are relative; "" is the current one.
 	Dir string
 	// Tasks is how many times Command runs; 0 means once.
 	Tasks int
@@ -87,6 +99,12 @@ type Task struct {
 	Work      time.Duration
 	Env       map[string]string // added to the job's
 	Resources drivers.Resources
+	// Inputs and Matrix are added to the job's. With a Matrix or an Each, the
+	// Task is a stage of many, named NAME/VALUES. Of a stage that it needs, each
+	// gets the tasks that agree with it on the variables, or the Each, that the two share.
+	Inputs map[string]string
+	Matrix map[string][]string
+	Each   string
 	// CheckpointMode overrides Job.Checkpoint.Mode.
 	CheckpointMode Mode
 }
@@ -179,7 +197,7 @@ func (j Job) startFolder() string {
 	return filepath.Join(j.Dir, j.StartFrom)
 }
 
-// tasks lists the job's tasks with its defaults applied. Those of a bag are named by their index.
+// tasks lists the job's tasks with its defaults applied. Those of a bag are named by their index. Sweeps are not expanded.
 func (j Job) tasks() []Task {
 	tasks := make([]Task, cmp.Or(len(j.Graph), j.Tasks, 1))
 	copy(tasks, j.Graph)
@@ -205,13 +223,19 @@ func (j Job) tasks() []Task {
 		if t.Resources.GPUModel != "" || t.Resources.GPUMemory > 0 {
 			t.Resources.GPUs = max(t.Resources.GPUs, 1)
 		}
-		own := t.Env
-		t.Env = j.Env
-		if len(own) > 0 {
-			t.Env = map[string]string{}
-			maps.Copy(t.Env, j.Env)
-			maps.Copy(t.Env, own)
-		}
+		t.Env, t.Inputs, t.Matrix = merged(j.Env, t.Env), merged(j.Inputs, t.Inputs), merged(j.Matrix, t.Matrix)
+		t.Each = cmp.Or(t.Each, j.Each)
 	}
 	return tasks
+}
+
+// merged returns the job's map itself if the task adds nothing.
+func merged[V any](job, task map[string]V) map[string]V {
+	if len(task) == 0 {
+		return job
+	}
+	both := map[string]V{}
+	maps.Copy(both, job)
+	maps.Copy(both, task)
+	return both
 }

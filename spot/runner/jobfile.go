@@ -120,7 +120,12 @@ type jobFile struct {
 	Image      string
 	Registry   Registry
 	Files      []string
+	Exclude    []string
 	StartFrom  string `yaml:"start_from"`
+	Inputs     map[string]string
+	Each       string
+	Matrix     matrixValue
+	Setup      commandValue
 	Tasks      tasksValue
 	Work       durationValue
 	Env        map[string]string
@@ -159,6 +164,9 @@ type taskFile struct {
 	Work           durationValue
 	Env            map[string]string
 	Resources      resourcesFile
+	Inputs         map[string]string
+	Each           string
+	Matrix         matrixValue
 	CheckpointMode string `yaml:"checkpoint_mode"`
 }
 
@@ -196,12 +204,13 @@ func (f jobFile) job() Job {
 			Parallel: int(f.Limits.Parallel), Failures: int(f.Limits.Failures),
 			Time: time.Duration(f.Limits.Time), Spend: float64(f.Limits.Spend), TaskTime: time.Duration(f.Limits.TaskTime),
 		},
-		RetryOn: f.Limits.RetryOn,
+		RetryOn: f.Limits.RetryOn, Exclude: f.Exclude, Inputs: f.Inputs, Each: f.Each, Matrix: f.Matrix, Setup: f.Setup,
 	}
 	for _, t := range f.Tasks.list {
 		job.Graph = append(job.Graph, Task{
 			Name: t.Name, Needs: t.Needs, Command: t.Command, Image: t.Image, Work: time.Duration(t.Work),
 			Env: t.Env, Resources: t.Resources.resources(), CheckpointMode: Mode(strings.ToLower(t.CheckpointMode)),
+			Inputs: t.Inputs, Each: t.Each, Matrix: t.Matrix,
 		})
 	}
 	return job
@@ -283,6 +292,20 @@ func (c *commandValue) UnmarshalYAML(node *yaml.Node) error {
 		*c = []string{"sh", "-c", node.Value}
 	}
 	return nil
+}
+
+// matrixValue keeps each value as it is written: 1e-3 does not become 0.001.
+type matrixValue map[string][]string
+
+func (m *matrixValue) UnmarshalYAML(node *yaml.Node) error {
+	for _, values := range node.Content {
+		for _, value := range values.Content {
+			if value.Tag == "!!null" { // yaml would drop it from the list
+				return atLine(value, fmt.Errorf("put the value %q in quotes", value.Value))
+			}
+		}
+	}
+	return node.Decode((*map[string][]string)(m))
 }
 
 // tasksValue is a count, or a list of tasks.

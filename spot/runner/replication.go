@@ -28,9 +28,14 @@ func (r Replication) policy() string {
 func (r Replication) maxCopies() int { return cmp.Or(r.Max, 3) }
 
 // Workflow returns the job's tasks as a graph for package workflow to plan or simulate.
+// It looks at no file, so an Each counts as one item.
 func (j Job) Workflow() (*workflow.Graph, error) {
+	members, err := j.members(nil)
+	if err != nil {
+		return nil, err
+	}
 	var tasks []workflow.Task
-	for _, t := range j.tasks() {
+	for _, t := range members {
 		tasks = append(tasks, workflow.Task{ID: t.Name, Work: t.Work, Needs: t.Needs})
 	}
 	return workflow.New(tasks)

@@ -54,7 +54,7 @@ type Options struct {
 	// BucketClient, if set, is the controller's own way into Bucket. The Runner does not close it.
 	BucketClient *blob.Bucket
 	// Output is the folder in which each task's outputs land, under the task's
-	// name or index. If it is empty they stay in the bucket.
+	// name or index, or a bucket URL in its place. If it is empty they stay in Bucket.
 	Output string
 	// Agents are tenure-agent executables for the instances' architectures. By
 	// default they are looked for where "go install" puts them.
@@ -73,6 +73,12 @@ type Options struct {
 	// first does, the instance's tasks checkpoint at once.
 	Risk func(context.Context, drivers.Instance) (reason string)
 
+	// Reuse lets an edited job replace one of its name that is not running. A task
+	// whose definition, files, data and needed results are unchanged keeps its
+	// result or its checkpoints. So does the job its bucket and providers, unless others are given.
+	Reuse bool
+	// KeepCheckpoints is Reuse, and lets the changed tasks go on from their checkpoints too.
+	KeepCheckpoints bool
 	// Detach leaves instances running when Run's context ends, for the next Run
 	// to adopt. Otherwise they checkpoint and are terminated.
 	Detach bool

@@ -68,18 +68,25 @@ func bucketLocation(location string) (string, error) {
 	} else if !strings.Contains(location, "://") {
 		return filepath.Abs(location)
 	}
+	if err := checkURL(location); err != nil {
+		return "", fmt.Errorf("%w: bucket: %w", ErrInvalid, err)
+	}
+	return location, nil
+}
+
+func checkURL(location string) error {
 	u, err := url.Parse(location)
 	if err != nil {
-		return "", fmt.Errorf("%w: bucket: %w", ErrInvalid, errors.Unwrap(err))
+		return errors.Unwrap(err)
 	}
 	secret := u.User != nil
 	for key := range u.Query() {
 		secret = secret || secretParameter.MatchString(key)
 	}
 	if secret {
-		return "", fmt.Errorf("%w: bucket: the URL holds credentials, and would be stored in each instance's user-data", ErrInvalid)
+		return errors.New("the URL holds credentials, and would be stored in the state or in each instance's user-data")
 	}
-	return location, nil
+	return nil
 }
 
 func (r *Runner) openSite(ctx context.Context, address core.SiteAddress) (_ *shell.Site, err error) {

@@ -225,7 +225,7 @@ func readTasks(ctx context.Context, view record.Reader, request *core.Request, j
 	// The others have no record, since nothing has happened to them yet.
 	d, err := definitions.Get(ctx, view, request.ID, core.Singleton)
 	d = cmp.Or(d, &definition{})
-	named := slices.Concat(d.Job.Graph, d.Added)
+	named, namesErr := d.named()
 	for i := range tasks {
 		t := &tasks[i]
 		if t.Name != "" {
@@ -237,7 +237,7 @@ func readTasks(ctx context.Context, view record.Reader, request *core.Request, j
 			t.Name, t.Estimate = named[n].Name, cmp.Or(named[n].Work, d.Job.Work)
 		}
 	}
-	return tasks, err
+	return tasks, cmp.Or(err, namesErr)
 }
 
 func describeTask(t *core.TaskRecord) TaskStatus {

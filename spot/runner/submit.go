@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/tenure/tenure/internal/artifact"
+	"github.com/tenure/tenure/internal/dataset"
 	"github.com/tenure/tenure/internal/link"
 	"github.com/tenure/tenure/spot/checkpoint"
 	"github.com/tenure/tenure/spot/internal/core"
@@ -25,6 +26,8 @@ type JobOptions struct {
 	// Detach is Options.Detach for this job: the end of the context of this
 	// Runner's Wait or Serve leaves it running, and does not stop it.
 	Detach bool
+	// Reuse and KeepCheckpoints are those of Options, for this job.
+	Reuse, KeepCheckpoints bool
 }
 
 // Submit checks a job, uploads its files and records it, for whichever
@@ -79,7 +82,7 @@ func (r *Runner) submit(ctx context.Context, job Job, opts JobOptions) (w *watch
 }
 
 func (r *Runner) submitOnce(ctx context.Context, job Job, opts JobOptions) (*watch, error) {
-	s, err := r.verify(ctx, job, cmp.Or(opts.Output, r.opts.Output))
+	s, err := r.verify(ctx, job, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -95,13 +98,9 @@ func (r *Runner) submitOnce(ctx context.Context, job Job, opts JobOptions) (*wat
 	if err := s.upload(ctx, filesLost); err != nil {
 		return nil, err
 	}
-	if s.fresh && len(placed) > 0 {
-		last := s.latest.Request
-		aside, err := artifact.SetAside(s.request.Output, strconv.Itoa(last.Serial)+"-"+last.ID, placed)
-		if err != nil {
+	if s.fresh {
+		if err := s.setAside(ctx, placed); err != nil {
 			return nil, err
-		} else if aside != "" {
-			s.request.Advice = append(s.request.Advice, "the earlier outputs are now in "+aside)
 		}
 	}
 	// The watch comes first, so that no event is missed.
@@ -126,6 +125,11 @@ func (s *submission) upload(ctx context.Context, filesLost bool) (err error) {
 	if len(s.files) > 0 && (s.request.Files == "" || filesLost) {
 		if s.request.Files, err = artifact.UploadFiles(ctx, s.site.Checkpoints, filesPrefix(s.request.ID), s.files); err != nil {
 			return fmt.Errorf("uploading the job's files: %w", err)
+		}
+	}
+	if data := s.definition.Data; data.Prefix != "" {
+		if err := dataset.Upload(ctx, s.site.Bucket, data.Prefix, data.all()); err != nil {
+			return fmt.Errorf("uploading the job's data: %w", err)
 		}
 	}
 	if job := s.definition.Job; job.StartFrom != "" {
@@ -158,6 +162,9 @@ func (s *submission) commit(ctx context.Context, now record.Reader, b *record.Ba
 		return errRaced
 	}
 	if s.fresh {
+		if err := s.commitLegacy(ctx, now, b); err != nil {
+			return err
+		}
 		if err := store.Register(ctx, now, b, s.request); err != nil {
 			return err
 		}
@@ -207,14 +214,21 @@ func (r *Runner) Add(ctx context.Context, name string, tasks ...Task) error {
 			return false, err
 		}
 		definitions.Put(b, job.Request.ID, core.Singleton, d)
-		job.Request.Tasks = d.len()
-		return true, nil
+		job.Request.Tasks, err = d.len()
+		return true, err
 	})
 }
 
 func (d *definition) add(tasks []Task) error {
-	for _, t := range tasks {
-		t.Name = cmp.Or(t.Name, strconv.Itoa(d.len()))
+	first, err := d.len()
+	if err != nil {
+		return err
+	}
+	for i, t := range tasks {
+		t.Name = cmp.Or(t.Name, strconv.Itoa(first+i))
+		if d.Job.sweeps() || t.sweeps() || len(t.Inputs) > 0 {
+			return badField("tasks", "an added task cannot have a matrix or an each, be it the job's, or inputs of its own")
+		}
 		ofBag := func(need string) bool {
 			i, err := strconv.Atoi(need)
 			return err == nil && i < d.bag() && need == strconv.Itoa(i)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/drivers"
+	"github.com/tenure/tenure/sched/workflow"
 	"github.com/tenure/tenure/spot"
 )
 
@@ -133,7 +134,9 @@ func (j Job) Validate() error {
 	j.checkRegistry(&c)
 	j.checkCheckpoint(&c)
 	j.checkReplication(&c)
+	j.checkPreparation(&c)
 	j.checkGraph(&c)
+	j.checkSweeps(&c)
 	return c.err
 }
 
@@ -211,7 +214,11 @@ func (j Job) checkGraph(c *checker) {
 		c.mode(field+"checkpoint_mode", t.CheckpointMode, j.Checkpoint)
 	}
 	if c.err == nil {
-		_, err := j.Workflow()
+		var stages []workflow.Task
+		for _, t := range j.Graph {
+			stages = append(stages, workflow.Task{ID: t.Name, Needs: t.Needs})
+		}
+		_, err := workflow.New(stages)
 		c.parsed("tasks", err)
 	}
 }

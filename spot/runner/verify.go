@@ -1,9 +1,11 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -30,12 +32,17 @@ type submission struct {
 	definition definition
 	files      []artifact.File
 	site       *shell.Site
+
+	reuse, keepCheckpoints bool
+	legacy                 legacy
 }
 
 // verify returns the submission of a valid job, or the reason why it cannot
 // run. It launches nothing, and commits nothing to the state.
-func (r *Runner) verify(ctx context.Context, job Job, output string) (s *submission, err error) {
-	s = &submission{Runner: r}
+func (r *Runner) verify(ctx context.Context, job Job, opts JobOptions) (s *submission, err error) {
+	s = &submission{Runner: r, keepCheckpoints: opts.KeepCheckpoints || r.opts.KeepCheckpoints}
+	s.reuse = opts.Reuse || r.opts.Reuse || s.keepCheckpoints
+	output := cmp.Or(opts.Output, r.opts.Output)
 	if s.view, err = r.store.View(ctx); err != nil {
 		return nil, err
 	}
@@ -45,7 +52,7 @@ func (r *Runner) verify(ctx context.Context, job Job, output string) (s *submiss
 	if err := s.identify(ctx, job, output); err != nil {
 		return nil, err
 	}
-	if err := s.claimOutput(output); err != nil {
+	if err := s.claimOutput(ctx, output); err != nil {
 		return nil, fmt.Errorf("%w: output: %w", ErrInvalid, err)
 	}
 	if s.site, err = r.openSite(ctx, s.request.Site); err != nil {
@@ -65,23 +72,25 @@ func (r *Runner) verify(ctx context.Context, job Job, output string) (s *submiss
 func (s *submission) standing() core.JobState { return s.latest.Request.Standing(s.latest.Job) }
 
 // listFiles leaves out the folders that running the job writes to.
-func (r *Runner) listFiles(job Job, output, bucket string) (files []artifact.File, fingerprint string, err error) {
-	var digest []byte
-	if files, err = artifact.ListFiles(job.Dir, job.Files, r.state, output, bucket); err == nil {
+func (r *Runner) listFiles(job Job, output, bucket string) (files []artifact.File, digest []byte, err error) {
+	excluded, err := artifact.ReadExclusions(job.Dir, job.Exclude)
+	if err != nil {
+		return nil, nil, badField("exclude", "%v", err)
+	}
+	if files, err = excluded.ListFiles(job.Dir, job.Files, r.state, output, bucket); err == nil {
 		digest, err = artifact.Digest(files)
 	}
 	if err != nil {
-		return nil, "", badField("files", "%v", err)
+		return nil, nil, badField("files", "%v", err)
 	}
 	if job.StartFrom != "" {
 		start, err := artifact.DigestFetched(job.startFolder())
 		if err != nil {
-			return nil, "", badField("start_from", "%v", err)
+			return nil, nil, badField("start_from", "%v", err)
 		}
 		digest = slices.Concat(digest, []byte("start_from\n"), start)
 	}
-	fingerprint, err = job.fingerprint(digest)
-	return files, fingerprint, err
+	return files, digest, nil
 }
 
 // identify finds the job that the submission resumes, or begins a fresh one.
@@ -94,35 +103,48 @@ func (s *submission) identify(ctx context.Context, job Job, output string) error
 	if err != nil {
 		return err
 	}
-	var fingerprint string
-	if s.files, fingerprint, err = s.listFiles(stored.without(job), output, bucket); err != nil {
+	var digest []byte
+	if s.files, digest, err = s.listFiles(job, output, bucket); err != nil {
 		return err
 	}
-	last := s.latest.Request
-	s.fresh = last == nil || last.Fingerprint != fingerprint || bucket != "" && bucket != last.Site.Bucket
-	switch {
-	case !s.fresh:
-		s.request, s.definition = new(*last), definition{stored.without(job), stored.Added}
+	data, err := s.listData(ctx, job, s.state, output, bucket)
+	if err != nil {
+		return err
+	}
+	fingerprint, err := stored.without(job).fingerprint(digest, data)
+	if err != nil {
+		return err
+	}
+	last, files := s.latest.Request, newInventory(s.files, digest)
+	// The fingerprint leaves out the files' modes.
+	sameModes := stored.Inventory == nil || maps.Equal(stored.Inventory.Files, files.Files)
+	s.fresh = last == nil || last.Fingerprint != fingerprint || !sameModes || bucket != "" && bucket != last.Site.Bucket
+	if s.fresh {
+		s.request, s.definition = &core.Request{ID: store.NewID(), Name: job.Name, Site: core.SiteAddress{Bucket: bucket}}, definition{Job: job}
+		if last != nil && s.reuse { // what it keeps is in the bucket that it had
+			s.request.Site = last.Site
+			s.request.Site.Bucket = cmp.Or(bucket, last.Site.Bucket)
+		}
+		if fingerprint, err = job.fingerprint(digest, data); err != nil {
+			return err
+		}
+	} else {
+		s.request, s.definition = new(*last), definition{Job: stored.without(job), Added: stored.Added}
 		s.request.Advice = nil
 		if s.standing().Finished() {
 			s.request.RetryRun = last.Run + 1
 		}
-	case last != nil && !s.standing().Finished():
-		return fmt.Errorf("%w: the state has an unfinished job %q with other commands, files, tasks or bucket; cancel it or choose another name", ErrInvalid, last.Name)
-	default:
-		s.request, s.definition = &core.Request{ID: store.NewID(), Name: job.Name, Site: core.SiteAddress{Bucket: bucket}}, definition{Job: job}
-		if len(stored.Added) > 0 {
-			_, fingerprint, err = s.listFiles(job, output, bucket)
-		}
-		if last != nil {
-			s.request.Advice = []string{"the job's commands, files, tasks or bucket have changed, so every task runs afresh"}
-		}
 	}
+	s.definition.Data, s.definition.Inventory = data, files
 	r := s.request
 	r.Run++
-	r.Fingerprint, r.Tasks, r.Want, r.Enforced = fingerprint, s.definition.len(), core.WantRun, false
+	r.Fingerprint, r.Want, r.Enforced = fingerprint, core.WantRun, false
 	r.Site, r.InMemory = s.withProviders(r.Site), s.inMemory()
-	return err
+	r.Tasks, err = s.definition.len()
+	if err != nil || !s.fresh || last == nil {
+		return err
+	}
+	return s.succeed(stored, bucket == "" || bucket == last.Site.Bucket)
 }
 
 func (s *submission) loadLatest(ctx context.Context, name string) (stored definition, err error) {
@@ -164,50 +186,6 @@ func (r *Runner) host() string {
 	}
 	name, _ := os.Hostname()
 	return name
-}
-
-// placed names the tasks of the latest job whose results are, or may be, in the submission's output folder.
-func (s *submission) placed() (names []string) {
-	if last := s.latest.Request; last == nil || last.Output != s.request.Output {
-		return nil
-	}
-	for _, t := range s.latest.Tasks {
-		if t.Replaces || t.Result != nil && t.Undeliverable == "" {
-			names = append(names, t.Name)
-		}
-	}
-	return names
-}
-
-// claimOutput refuses an output folder that is unwritable, or has others' files where results will go.
-func (s *submission) claimOutput(output string) (err error) {
-	s.request.Output, s.request.Host = "", ""
-	if output == "" {
-		return nil
-	}
-	if s.request.Output, err = filepath.Abs(output); err != nil {
-		return err
-	}
-	s.request.Host = s.host()
-	if err := artifact.CheckWritable(s.request.Output); err != nil {
-		return err
-	}
-	if _, err := os.Stat(s.request.Output); err != nil || !s.fresh && slices.ContainsFunc(s.latest.Leases, (*core.LeaseRecord).Held) {
-		return nil // instances that run must be adopted, and delivery replaces nothing anyway
-	}
-	ours := map[string]bool{}
-	for _, name := range s.placed() {
-		ours[name] = true
-	}
-	for _, t := range s.definition.whole().tasks() {
-		dir := filepath.Join(s.request.Output, t.Name)
-		if occupied, err := artifact.Occupied(dir); err != nil {
-			return err
-		} else if occupied && !ours[t.Name] {
-			return artifact.OccupiedError(dir)
-		}
-	}
-	return nil
 }
 
 // checkSite tries the credentials and the bucket, and finds the agents.
@@ -267,7 +245,7 @@ func (s *submission) draft(ctx context.Context, forecast bool) (*core.Draft, err
 	if err != nil {
 		return nil, err
 	}
-	loaded := core.Loaded{Stored: core.Stored{Request: s.request}, Spec: spec, Profile: s.site.Profile}
+	loaded := core.Loaded{Stored: core.Stored{Request: s.request, Tasks: s.legacy.tasks}, Spec: spec, Profile: s.site.Profile}
 	if !s.fresh {
 		loaded.Job, loaded.Tasks, loaded.Leases = s.latest.Job, s.latest.Tasks, s.latest.Leases
 	}

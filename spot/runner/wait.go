@@ -279,14 +279,18 @@ func (r *Runner) fetchOutputs(ctx context.Context, id string) error {
 		return err
 	}
 	defer site.Close()
+	destination, err := site.Destination(ctx, job.Request.Output)
+	if err != nil {
+		return err
+	}
 	delivered := job.Job != nil && job.Job.Output == job.Request.Output
 	return core.Tasks.Scan(ctx, view, id, "", func(row record.Row) error {
 		t, err := core.Tasks.Decode(row)
 		if err != nil || t.Result == nil || t.Delivered && delivered || t.Undeliverable != "" {
 			return err
 		}
-		d := artifact.Delivery{Job: id, Manifest: t.Result.Manifest, Output: job.Request.Output, Name: t.Name}
-		if err := artifact.Deliver(ctx, site.Checkpoints, d); err != nil {
+		d := artifact.Delivery{Job: id, Manifest: t.Result.Manifest, Name: t.Name}
+		if err := destination.Deliver(ctx, site.Checkpoints, d); err != nil {
 			return fmt.Errorf("fetching the outputs of task %s: %w", t.Name, err)
 		}
 		return nil

@@ -57,6 +57,7 @@ func (l *lease) assign(t *task, state AttemptState) {
 	t.Attempts, t.open, l.attempts = append(t.Attempts, a.AttemptRecord), append(t.open, a), append(l.attempts, a)
 	t.refresh()
 	l.noteDegree()
+	l.noteData(t)
 	a.planCheckpoints()
 	a.amend()
 }
@@ -83,6 +84,9 @@ func (a *attempt) orders() wire.Attempt {
 	if t.index < j.spec.Bag {
 		orders.StartFrom = j.request.StartFrom
 	}
+	if orders.Setup != nil {
+		orders.Setup = &wire.Setup{ID: j.id, Command: orders.Setup.Command, Env: orders.Setup.Env}
+	}
 	orders.Inputs = slices.Clip(orders.Inputs)
 	if j.request.Files != "" {
 		orders.Inputs = append(orders.Inputs, wire.Input{Manifest: j.request.Files})
@@ -93,7 +97,7 @@ func (a *attempt) orders() wire.Attempt {
 		if need.Result != nil {
 			manifest = need.Result.Manifest
 		}
-		orders.Inputs = append(orders.Inputs, wire.Input{Manifest: manifest, Dir: "inputs/" + need.Name})
+		orders.Inputs = append(orders.Inputs, wire.Input{Manifest: manifest, Dir: "inputs/" + cmp.Or(t.spec().NeedDirs[need.Name], need.Name)})
 	}
 	for _, saved := range a.Restore {
 		orders.Restore = append(orders.Restore, saved.Manifest)

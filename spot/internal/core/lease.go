@@ -33,6 +33,7 @@ type lease struct {
 	retired bool
 	cpu     CPU // empty until a task in mode process has run on it
 	trial   trial
+	data    map[string]bool // the digests of what its tasks have read
 }
 
 func (l *lease) stored() *LeaseRecord {
@@ -198,6 +199,7 @@ func (l *lease) gone() {
 }
 
 func (l *lease) heard() {
+	l.checkAgent()
 	for _, status := range l.Status.Attempts {
 		i := slices.IndexFunc(l.attempts, func(a *attempt) bool { return a.ID == status.ID })
 		if i >= 0 && !l.attempts[i].ended {

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -39,7 +40,7 @@ func (s *scheduler) queue(l *lease) {
 		if running == 0 || running > shortTask*j.site.Poll || time.Duration(len(l.attempts)/slots-1)*running >= queueHorizon*j.site.Poll {
 			return
 		}
-		t := l.next()
+		t := cmp.Or(l.nearest(), l.next())
 		if rival, _ := s.claimant(l); t == nil || rival != nil {
 			return
 		}

@@ -14,7 +14,7 @@ import (
 
 // These tables and those of request.go are format 2 of the state. A JSON key
 // keeps its meaning for good. Times and durations are on the providers' clock.
-// Only the controller writes them.
+// Only the controller writes them, but for those with which an edited job begins.
 var (
 	Jobs      = record.Table[JobRecord]{Kind: "job"}
 	Totals    = record.Table[TotalsRecord]{Kind: "totals"}

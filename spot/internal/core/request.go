@@ -52,6 +52,8 @@ type Request struct {
 	InMemory []string `json:"in_memory,omitempty"`
 	// Files is the manifest of the job's files.
 	Files string `json:"files,omitempty"`
+	// Borrows has the IDs of the earlier jobs whose objects its results and checkpoints may need.
+	Borrows []string `json:"borrows,omitempty"`
 	// StartFrom is the manifest of the folder that its tasks begin with.
 	StartFrom string `json:"start_from,omitempty"`
 	// Agents are in the bucket, and came from AgentFiles. Both are by architecture.

@@ -116,6 +116,7 @@ func (s *scheduler) useOwn(j *job) {
 		s.keepDeadlines(j)
 		return
 	}
+	s.fillNearData(j)
 	for _, l := range j.leases {
 		if j.tally.ready == 0 || s.overLimit(j) {
 			return

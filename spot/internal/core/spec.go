@@ -43,8 +43,10 @@ type Spec struct {
 
 // A TaskSpec is what one task does.
 type TaskSpec struct {
-	Name      string
-	Needs     []string
+	Name  string
+	Needs []string
+	// NeedDirs has the folder under inputs/ of each need that does not go by its name.
+	NeedDirs  map[string]string
 	Work      time.Duration // 0 if it is not stated
 	Resources drivers.Resources
 	// Orders has the fields that are the same for every attempt.

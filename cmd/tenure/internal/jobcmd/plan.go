@@ -14,6 +14,9 @@ import (
 // A plan's table shows this many pools and checkpoints; --json has them all.
 const planRows = 8
 
+// rerunRows is the same for the tasks that run after an edit.
+const rerunRows = 50
+
 func showPlan(cmd *cobra.Command, r *runner.Runner, job runner.Job) error {
 	plan, err := r.Plan(cmd.Context(), job)
 	if err != nil {
@@ -23,6 +26,14 @@ func showPlan(cmd *cobra.Command, r *runner.Runner, job runner.Job) error {
 		fmt.Fprintf(w, "%d tasks to run: expected cost %.2f, against %.2f on demand\n", plan.Tasks, plan.ExpectedCost, plan.OnDemandCost)
 		for _, warning := range plan.Warnings {
 			fmt.Fprintln(w, "warning:", warning)
+		}
+		heading := "\nTASK\tWHY IT RUNS\n"
+		for _, rerun := range plan.Reruns[:min(len(plan.Reruns), rerunRows)] {
+			fmt.Fprintf(w, "%s%s\t%s\n", heading, rerun.Task, oneLine(rerun.Reason))
+			heading = ""
+		}
+		if more := len(plan.Reruns) - rerunRows; more > 0 {
+			fmt.Fprintf(w, "and %d more, which --json lists\n", more)
 		}
 		if len(plan.Pools) == 0 {
 			return

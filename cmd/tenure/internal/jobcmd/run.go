@@ -19,6 +19,7 @@ type submission struct {
 	*session
 	limits *limitFlags
 	dryRun bool
+	env    []string
 }
 
 func newSubmission(cmd *cobra.Command) *submission {
@@ -27,9 +28,12 @@ func newSubmission(cmd *cobra.Command) *submission {
 	s.siteFlags(cmd)
 	s.controllerFlags(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&s.opts.Output, "output", "output", "the folder in which task N's outputs land, as N/; output/NAME if another job has the default")
+	flags.StringVar(&s.opts.Output, "output", "output", "the folder or bucket URL in which task N's outputs land, as N/; output/NAME if another job has the default")
 	flags.BoolVar(&s.opts.Detach, "detach", false, "on an interrupt, leave the instances running for the next run to adopt")
 	flags.BoolVar(&s.opts.Standby, "standby", false, "wait for another controller of the state to die, and take over")
+	flags.StringArrayVar(&s.env, "env", nil, "NAME=VALUE: a variable for every task, in place of the job file's; repeat it for more")
+	flags.BoolVar(&s.opts.Reuse, "reuse", false, "after an edit, keep the results and checkpoints of the tasks that it has not changed")
+	flags.BoolVar(&s.opts.KeepCheckpoints, "keep-checkpoints", false, "as --reuse, and let changed tasks go on from their checkpoints")
 	flags.BoolVar(&s.dryRun, "dry-run", false, "check the job, credentials and bucket, and show the plan; launch nothing")
 	return s
 }
@@ -54,6 +58,9 @@ func (s *session) controllerFlags(cmd *cobra.Command) {
 // says whether another job keeps this one from the default output folder.
 func (s *submission) withJob(cmd *cobra.Command, path string, rival func(runner.Report) bool, do func(*runner.Runner, runner.Job) error) error {
 	job, err := runner.ReadJobFile(path)
+	if err == nil {
+		err = setVariables(&job, s.env)
+	}
 	if err != nil {
 		return cli.BadInput(err)
 	}

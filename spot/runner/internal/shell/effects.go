@@ -62,7 +62,11 @@ func (s *Site) prune(ctx context.Context, e core.Prune) core.Pruned {
 }
 
 func (s *Site) deliver(ctx context.Context, e core.Deliver) error {
-	err := artifact.Deliver(ctx, s.Checkpoints, artifact.Delivery{Job: e.Job, Manifest: e.Manifest, Output: e.Output, Name: e.Name, Replace: e.Replace})
+	destination, err := s.Destination(ctx, e.Output)
+	if err != nil {
+		return err
+	}
+	err = destination.Deliver(ctx, s.Checkpoints, artifact.Delivery{Job: e.Job, Manifest: e.Manifest, Name: e.Name, Replace: e.Replace})
 	if errors.Is(err, checkpoint.ErrCorrupt) {
 		// Everything looks missing in a bucket that is out of reach.
 		if outage := artifact.Probe(ctx, s.Bucket, core.JobPrefix(e.Job)); outage != nil {

@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/tenure/tenure/internal/artifact"
@@ -140,7 +137,7 @@ func (c *Controller) load(ctx context.Context, id string) (l load) {
 	}
 	artifact.RemovePartial(l.Request.Output, id)
 	if l.Request.Run > l.Job.Run {
-		l.Missing = missingOutputs(l.Request.Output, l.Tasks)
+		l.Missing = missingOutputs(ctx, l.Request.Output, l.Tasks)
 	}
 	return l
 }
@@ -154,18 +151,6 @@ func (c *Controller) openSite(ctx context.Context, l *core.Loaded) error {
 		return fmt.Errorf("%w: %w", ErrCannotRun, err)
 	}
 	return nil
-}
-
-func missingOutputs(output string, tasks []*core.TaskRecord) (missing []int) {
-	for _, t := range tasks {
-		if !t.Delivered {
-			continue
-		}
-		if _, err := os.Lstat(filepath.Join(output, t.Name)); errors.Is(err, fs.ErrNotExist) {
-			missing = append(missing, t.Index)
-		}
-	}
-	return missing
 }
 
 // admit turns a load into the core's input, unless it has to be repeated.

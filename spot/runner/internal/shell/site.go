@@ -10,6 +10,7 @@ import (
 	"gocloud.dev/blob"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/tenure/tenure/internal/artifact"
 	"github.com/tenure/tenure/internal/fleet"
 	"github.com/tenure/tenure/spot/checkpoint"
 	"github.com/tenure/tenure/spot/internal/core"
@@ -22,6 +23,9 @@ type Site struct {
 	Checkpoints *checkpoint.Store
 	// Opened is what Close closes.
 	Opened []io.Closer
+
+	destinationsMu sync.Mutex
+	destinations   map[string]artifact.Destination
 }
 
 // Close frees what was opened for the site.
