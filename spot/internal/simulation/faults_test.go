@@ -36,8 +36,8 @@ var faults = []struct {
 		{"internal/fleet/instance.go", "end.Before(f.now.Market) {", "end.IsZero() {"},
 	}},
 	{"a retry stays on the instance where the task failed", "5", []edit{
-		{"spot/internal/core/failures.go", "return t.history != nil && t.FailedOn", "return false && t.FailedOn"},
-		{"spot/internal/core/failures.go", "t.retryAt = j.wall().Add(pause)", "_ = pause"},
+		{"spot/internal/core/failures.go", "(t.FailedOn == l.Spec.ID &&", "(false &&"},
+		{"spot/internal/core/retries.go", "t.retryAt = j.wall().Add(pause)", "_ = pause"},
 	}},
 	{"a bucket's outage counts as an instance's silence", "5", []edit{
 		{"internal/fleet/heartbeat.go", " && in.instructing.Failures == 0 && !in.readAt.Before(in.excusedUntil)", ""},

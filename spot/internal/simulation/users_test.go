@@ -24,6 +24,8 @@ type job struct {
 	outageEnds time.Time
 	// blameless is true until something happens that may rightly keep the job from succeeding.
 	blameless bool
+	// replaced is set once an edit has taken its name, after which it gets no order.
+	replaced bool
 }
 
 type task struct {
@@ -117,6 +119,9 @@ func (w *world) revise(j *job, what string) {
 
 func (w *world) order() {
 	j := w.jobs[w.random.IntN(len(w.jobs))]
+	if j.replaced {
+		return
+	}
 	standing := j.Standing(w.books.jobs[j.ID])
 	switch choice := w.random.IntN(5); {
 	case standing != core.JobRunning && choice > 0:

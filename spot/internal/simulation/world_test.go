@@ -125,6 +125,7 @@ func newWorld(seed uint64) *world {
 	w.after(0, w.submit)
 	w.recur(2+4*w.random.Float64(), w.submit)
 	w.recur(w.often(10), w.order)
+	w.recur(w.often(6), w.edit)
 	w.recur(w.often(8), w.crash)
 	w.recur(w.often(8), w.takeOver)
 	w.after(0, w.startController)
