@@ -18,7 +18,7 @@ import (
 
 func main() {
 	os.Exit(cli.Main(slices.Concat(
-		jobcmd.Commands(),
+		jobcmd.Commands(appcmd.Sweep),
 		pricescmd.Commands(),
 		spotcmd.Commands(),
 		workflowcmd.Commands(),

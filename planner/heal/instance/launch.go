@@ -19,6 +19,7 @@ import (
 	"github.com/tenure/tenure/internal/market"
 	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/planner/heal/internal/ports"
 	"github.com/tenure/tenure/planner/heal/internal/probe"
 	"github.com/tenure/tenure/planner/heal/internal/record"
 	"github.com/tenure/tenure/spot"
@@ -158,5 +159,6 @@ func (c *Controller) forget(ctx context.Context, s *state) error {
 		return err
 	}
 	c.fleet.drop(s)
+	ports.Release(s.Port, c.portOwner(s))
 	return c.site.Bucket.Delete(ctx, c.prefix+s.record)
 }

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"os"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -17,6 +17,8 @@ import (
 	"github.com/tenure/tenure/internal/link"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/planner/heal"
+	"github.com/tenure/tenure/planner/heal/internal/logfile"
+	"github.com/tenure/tenure/planner/heal/internal/ports"
 	"github.com/tenure/tenure/planner/heal/internal/probe"
 	"github.com/tenure/tenure/spot/checkpoint"
 )
@@ -81,9 +83,9 @@ func (c *Controller) start(ctx context.Context, s *state, addresses heal.Address
 	if err := c.deleteAll(ctx, s.runPrefix()); err != nil {
 		return err
 	}
-	// A chosen port is below those that systems hand out, and differs between
-	// instances because those of local:// share a machine.
-	s.Port = cmp.Or(c.program.Port, 10000+int(crc32.ChecksumIEEE([]byte(s.Launch.ID))%20000))
+	if err := c.choosePort(s); err != nil {
+		return err
+	}
 	s.Run, s.Definition, s.Uses, c.tally = s.Run+1, c.definition, addresses, probe.Tally{}
 	program := c.program.Bind(s.Port, addresses)
 	attempt := wire.Attempt{
@@ -106,6 +108,25 @@ func (c *Controller) start(ctx context.Context, s *state, addresses heal.Address
 		return errors.Join(err, c.orderStop(ctx, s))
 	}
 	return nil
+}
+
+func (c *Controller) choosePort(s *state) (err error) {
+	switch {
+	case c.program.Port != 0:
+		s.Port = c.program.Port
+	case s.Port != 0:
+	case c.fleet.site.Simulated: // its instances share this machine with everything else
+		s.Port, err = ports.Choose(c.portOwner(s))
+	default: // below those that systems hand out
+		s.Port = 10000 + int(crc32.ChecksumIEEE([]byte(s.Launch.ID))%20000)
+	}
+	return err
+}
+
+// portOwner is a file that exists for as long as the instance does, if the bucket is a folder.
+func (c *Controller) portOwner(s *state) string {
+	bucket, _ := url.Parse(c.site.BucketURL) // the bucket has been opened by it
+	return filepath.Join(cmp.Or(bucket, &url.URL{}).Path, wire.ControlKey(s.Launch.Boot.Prefix))
 }
 
 func (c *Controller) bringUp(ctx context.Context, s *state, check heal.Check) error {
@@ -179,10 +200,10 @@ func (c *Controller) stop(ctx context.Context, s *state) error {
 
 // keepLog appends the latest run's output to the log file. Recovery does not wait on a log that cannot be had.
 func (c *Controller) keepLog(ctx context.Context, s *state) {
-	if c.opts.LogFile == "" || s.Run == 0 || os.MkdirAll(filepath.Dir(c.opts.LogFile), 0o700) != nil {
+	if c.opts.LogFile == "" || s.Run == 0 {
 		return
 	}
-	log, err := os.OpenFile(c.opts.LogFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	log, _, err := logfile.Append(c.opts.LogFile)
 	if err != nil {
 		return
 	}

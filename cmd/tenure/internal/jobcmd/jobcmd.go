@@ -18,8 +18,8 @@ import (
 )
 
 // Commands returns run, submit, wait, serve, check, jobs, status, logs, fetch, cancel and gc.
-func Commands() []*cobra.Command {
-	return []*cobra.Command{Run(), submit(), wait(), serve(), check(), jobs(), status(), logs(), fetch(), cancel(), gc()}
+func Commands(others ...Sweeper) []*cobra.Command {
+	return []*cobra.Command{Run(), submit(), wait(), serve(), check(), jobs(), status(), logs(), fetch(), cancel(), gc(others)}
 }
 
 // A session is the flags from which a command opens its Runner.

@@ -1,12 +1,15 @@
 package jobcmd
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tenure/tenure/cmd/tenure/internal/cli"
+	"github.com/tenure/tenure/drivers"
 	"github.com/tenure/tenure/spot/runner"
 )
 
@@ -33,10 +36,13 @@ func cancel() *cobra.Command {
 	return cmd
 }
 
-func gc() *cobra.Command {
+// A Sweeper ends the orphaned instances of something else that is kept in a state folder.
+type Sweeper func(ctx context.Context, state string, dryRun bool) ([]drivers.Instance, error)
+
+func gc(others []Sweeper) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "gc",
-		Short:   "Terminate the state's orphaned instances, and no others",
+		Short:   "Terminate the orphaned instances of the state's jobs and applications, and no others",
 		Example: "  tenure gc --dry-run\n  tenure gc --data",
 		Args:    cobra.NoArgs,
 	}
@@ -48,10 +54,16 @@ func gc() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return s.with(cmd, func(r *runner.Runner) error {
 			report, err := r.GC(cmd.Context(), opts)
-			if err != nil {
+			for _, sweep := range others {
+				if s.isFolder() {
+					swept, sweepErr := sweep(cmd.Context(), s.state, opts.DryRun)
+					report.Instances, err = append(report.Instances, swept...), errors.Join(err, sweepErr)
+				}
+			}
+			if err != nil && len(report.Instances)+len(report.Jobs) == 0 {
 				return err
 			}
-			return cli.Report(cmd, report, func(w io.Writer) { showGC(w, report, opts.DryRun) })
+			return errors.Join(err, cli.Report(cmd, report, func(w io.Writer) { showGC(w, report, opts.DryRun) }))
 		})
 	}
 	return cmd
@@ -72,6 +84,6 @@ func showGC(w io.Writer, report runner.GCReport, dryRun bool) {
 		fmt.Fprintln(w, "no orphaned instances")
 	}
 	for _, name := range report.Unattended {
-		fmt.Fprintf(w, "job %s has no controller and may have instances: run it again, or cancel it\n", name)
+		fmt.Fprintf(w, "job %s has no controller and may have instances: wait for it, or cancel it\n", name)
 	}
 }
