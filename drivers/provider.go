@@ -84,4 +84,8 @@ type Offer struct {
 	Notice        time.Duration `json:"notice"` // the usual warning before a revocation
 	// Auction is true where a launch needs a bid, and is revoked when the price passes it.
 	Auction bool `json:"auction,omitempty"`
+	// OtherPrice estimates what an instance's disk and address add to its hourly price.
+	OtherPrice float64 `json:"other_price,omitempty"`
+	// TransferPrice estimates the cost of moving a GiB between an instance and the job's bucket.
+	TransferPrice float64 `json:"transfer_price,omitempty"`
 }
