@@ -71,7 +71,17 @@ func (l listing) all() []stage.Entry { return slices.Concat(l.state, l.outputs) 
 
 func isState(name string) bool { return !strings.HasPrefix(name, outputFolder) }
 
-func (t *attempt) scanState() ([]stage.Entry, error) { return stage.Scan(t.stateTrees()...) }
+// scanState leaves out the task's data, which every instance gets from its cache.
+func (t *attempt) scanState() ([]stage.Entry, error) {
+	state, err := stage.Scan(t.stateTrees()...)
+	if t.data == nil {
+		return state, err
+	}
+	return slices.DeleteFunc(state, func(e stage.Entry) bool {
+		inWork, ok := strings.CutPrefix(e.Name, filepath.Join(checkpointFolder, savedWork))
+		return ok && t.data.Linked(workFolder+inWork, e.Info)
+	}), err
+}
 
 func (t *attempt) scan() (listing, error) {
 	state, stateErr := t.scanState()

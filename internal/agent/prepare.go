@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/tenure/tenure/internal/criu"
 	"github.com/tenure/tenure/internal/secret"
 	"github.com/tenure/tenure/internal/wire"
 )
@@ -37,21 +38,18 @@ func (s *supervisor) prepare(ctx context.Context) error {
 	return nil
 }
 
-// linkData gives the attempt's folders their data. A saved process brings its working directory along.
+// linkData gives the attempt's folders their data.
 func (t *attempt) linkData() error {
 	if t.data == nil {
 		return nil
 	}
-	inputs := filepath.Join(workFolder, "inputs")
-	if exists(filepath.Join(t.dirs().Checkpoint, savedImage)) {
-		inputs = ""
-	}
-	return t.data.Link(t.dir, inputs, itemFolder)
+	return t.data.Link(t.dir, filepath.Join(workFolder, "inputs"), itemFolder)
 }
 
 // setupHome holds a set-up's working directory, what it leaves, and the mark that it has succeeded.
-func (a *agent) setupHome(order wire.Attempt) string {
-	id := sha256.Sum256(fmt.Appendf(nil, "%q %q", order.Setup.ID, order.Image))
+// What it leaves may hold its own path, which is another in a sandbox.
+func (a *agent) setupHome(order wire.Attempt, sandboxed bool) string {
+	id := sha256.Sum256(fmt.Appendf(nil, "%q %q %t", order.Setup.ID, order.Image, sandboxed))
 	return filepath.Join(a.Dir, fmt.Sprintf("setup-%x", id[:8]))
 }
 
@@ -59,7 +57,8 @@ func setupDirIn(home string) string { return filepath.Join(home, "dir") }
 
 // setUp runs the set-up unless it has succeeded on this instance. Other attempts wait meanwhile.
 func (s *supervisor) setUp(ctx context.Context, order wire.Attempt) error {
-	home := s.agent.setupHome(order)
+	sandboxed := s.how.Mode == modeProcess && !s.inContainer(order) && s.agent.checkCRIU() == nil
+	home := s.agent.setupHome(order, sandboxed)
 	done := filepath.Join(home, "done")
 	if exists(done) {
 		return nil
@@ -89,7 +88,10 @@ func (s *supervisor) setUp(ctx context.Context, order wire.Attempt) error {
 	s.log.hide(slices.Collect(maps.Values(l.secrets)))
 	maps.Copy(l.env, order.Setup.Env)
 	l.env[wire.EnvSetupDir] = setupDirIn(home)
-	if order.Image != "" && order.Image != s.agent.InImage {
+	if sandboxed {
+		l.sandboxDir, l.readable = home, home
+		l.dir, l.env[wire.EnvSetupDir] = filepath.Join(criu.SetupHome, workFolder), setupDirIn(criu.SetupHome)
+	} else if s.inContainer(order) {
 		l.container, err = newContainer(ctx, order, home, l)
 		if err != nil {
 			return err
@@ -104,8 +106,12 @@ func (s *supervisor) setUp(ctx context.Context, order wire.Attempt) error {
 // offerPrepared tells a program where its set-up and its item are. home is the attempt's folder as it sees that.
 func (s *supervisor) offerPrepared(l *launcher, order wire.Attempt, home string) {
 	if order.Setup != nil {
-		l.readable = s.agent.setupHome(order)
+		sandboxed := l.sandboxDir != ""
+		l.readable = s.agent.setupHome(order, sandboxed)
 		l.env[wire.EnvSetupDir] = setupDirIn(l.readable)
+		if sandboxed {
+			l.env[wire.EnvSetupDir] = setupDirIn(criu.SetupHome)
+		}
 	}
 	for _, data := range order.Data {
 		if data.Name == "" && data.Inline != nil {

@@ -14,6 +14,11 @@ var errResume = errors.New("resuming the saved process")
 
 func (t *attempt) hasImage() bool { return t.how.Mode == modeProcess && exists(t.path(imageFolder)) }
 
+// inContainer reports whether the agent has to start a container for the task.
+func (t *attempt) inContainer(order wire.Attempt) bool {
+	return order.Image != "" && order.Image != t.agent.InImage
+}
+
 // chooseSandbox gives up mode process, before any work is done, where it cannot work.
 func (t *attempt) chooseSandbox(o orders) error {
 	if t.how.Mode != modeProcess {
@@ -22,7 +27,7 @@ func (t *attempt) chooseSandbox(o orders) error {
 	t.update(func(s *wire.AttemptStatus) { s.CPUFeatures = criu.CPU() })
 	var err error
 	switch {
-	case o.Image != "" && o.Image != t.agent.InImage:
+	case t.inContainer(o.Attempt):
 		err = errors.New("criu cannot save a container")
 	case !t.hasImage(): // a restore is its own check
 		err = t.agent.checkCRIU()

@@ -3,6 +3,7 @@ package agent
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tenure/tenure/internal/criu"
+	"github.com/tenure/tenure/internal/dataset"
 	"github.com/tenure/tenure/internal/testservice"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/spot/checkpoint"
@@ -50,6 +52,42 @@ func TestProcessSurvivesKilledAgents(t *testing.T) {
 		kill(agent)
 		restore = []string{checkpoint.ManifestKey(id+"/", 1)}
 	}
+}
+
+// The program is a file that the set-up has made, and has an input open. Neither may be in the checkpoint.
+func TestProcessResumesOnTheNextInstancesSetupAndData(t *testing.T) {
+	useCRIU(t)
+	r, source := newRig(t), t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(source, "lines"), []byte("first\nsecond\n"), 0o600))
+	set, err := dataset.Lister{Prefix: "data/"}.Input(t.Context(), source)
+	require.NoError(t, err)
+	require.NoError(t, dataset.Upload(t.Context(), r.bucket, "data/", []*dataset.Set{set}))
+	data := set.Whole("data/")
+	data.Name = "d"
+	begin := func(id string, restore ...string) (wire.Attempt, *exec.Cmd) {
+		a := r.attempt(id, modeProcess, `exec "$(cat "$TENURE_SETUP_DIR/path")" -c "$SCRIPT" <inputs/d/lines`)
+		a.Env["SCRIPT"] = `read -r line; echo index >inputs/d/index; echo up; ` + waiter + `; cat - inputs/d/index >"$TENURE_OUTPUT_DIR/out"`
+		a.Setup = &wire.Setup{ID: "job", Command: []string{"sh", "-c", `cd "$TENURE_SETUP_DIR"; cp /bin/sh .; echo "$PWD/sh" >path`}}
+		a.Data, a.Restore, r.prefix = []wire.Data{data}, restore, "i"+id+"/"
+		r.order(a)
+		return a, r.spawn()
+	}
+	a, agent := begin("a")
+	r.awaitLog("a", "up")
+	a.CheckpointNow = 1
+	r.order(a)
+	require.Empty(t, r.awaitCheckpoints("a", 1).Warning)
+	kill(agent)
+	require.NoError(t, os.RemoveAll(r.path("disk")))
+	saved, key := dirsIn(t.TempDir()), checkpoint.ManifestKey("a/", 1)
+	_, err = r.store.Restore(t.Context(), key, saved)
+	require.NoError(t, err)
+	require.NoFileExists(t, filepath.Join(saved.Checkpoint, savedWork, "inputs/d/lines"))
+
+	r.touch("finish")
+	begin("b", key)
+	require.Equal(t, "second\nindex\n", r.result("b", "out"))
+	require.NotContains(t, r.log("b"), "up")
 }
 
 // uploadImage saves a checkpoint with nothing but an image's label.

@@ -29,7 +29,7 @@ type launcher struct {
 	container    *container // nil on the machine itself
 	// sandboxDir, in mode process, is the folder that the program sees at criu.Home.
 	sandboxDir string
-	// readable, if set, is a further folder that a container may read.
+	// readable, if set, is the set-up's folder, which a container or a sandbox is shown too.
 	readable string
 }
 
@@ -88,7 +88,7 @@ func (l *launcher) start(c command) (*program, error) {
 		p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = l.dir, l.output, l.output
 		p.cmd.Env = append(p.cmd.Environ(), c.env...)
 		if l.sandboxDir != "" {
-			p.sandbox, err = criu.Start(group, p.cmd, l.sandboxDir, c.image)
+			p.sandbox, err = criu.Start(group, p.cmd, criu.Folders{Task: l.sandboxDir, Setup: l.readable}, c.image)
 			return backoff.Permanent(err)
 		}
 		err = group.Start(p.cmd)

@@ -134,7 +134,7 @@ func (s *supervisor) newLauncher(ctx context.Context, order wire.Attempt) (*laun
 	l.env[wire.EnvOutputDir] = dirsIn(home).Output
 	l.env[wire.EnvRequest] = requestFileIn(home)
 	s.offerPrepared(l, order, home)
-	if order.Image != "" && order.Image != s.agent.InImage {
+	if s.inContainer(order) {
 		l.container, err = newContainer(ctx, order, s.dir, l)
 		if err != nil {
 			return nil, s.log.explain(err)

@@ -21,8 +21,17 @@ import (
 	"github.com/tenure/tenure/internal/format"
 )
 
-// Home is where a program in a sandbox finds its folder.
-const Home = "/run/tenure/task"
+// Where a program in a sandbox finds its Folders.
+const (
+	Home      = "/run/tenure/task"
+	SetupHome = "/run/tenure/setup"
+)
+
+// Folders have other paths on each machine, so a sandbox shows them at Home and SetupHome.
+type Folders struct {
+	Task  string
+	Setup string // may be empty
+}
 
 // ErrCPU is wrapped by the error for an image whose program may use instructions that this machine lacks.
 var ErrCPU = errors.New("this CPU lacks features that the saved program may use")

@@ -37,7 +37,7 @@ func start(t *testing.T, dir, image string, args ...string) program {
 	require.NoError(t, err)
 	p := program{group: group, cmd: exec.Command(args[0], args[1:]...), output: bufio.NewScanner(reader)}
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = Home, output, output
-	p.Sandbox, err = Start(group, p.cmd, dir, image)
+	p.Sandbox, err = Start(group, p.cmd, Folders{Task: dir}, image)
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		p.Close()

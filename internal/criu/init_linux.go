@@ -114,9 +114,9 @@ func serve(socket *os.File) error {
 }
 
 func (s *sandboxInit) begin() error {
-	err := errors.Join(unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""), os.MkdirAll(Home, 0o755))
+	err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, "")
 	if err == nil {
-		err = errors.Join(unix.Mount("proc", "/proc", "proc", 0, ""), unix.Mount(s.Dir, Home, "", unix.MS_BIND, ""))
+		err = errors.Join(unix.Mount("proc", "/proc", "proc", 0, ""), bind(s.Folders.Task, Home), bind(s.Folders.Setup, SetupHome))
 	}
 	if err != nil {
 		return fmt.Errorf("mounting the sandbox's folders: %w", err)
@@ -125,6 +125,16 @@ func (s *sandboxInit) begin() error {
 		return s.restore()
 	}
 	return s.start()
+}
+
+func bind(dir, at string) error {
+	if dir == "" {
+		return nil
+	}
+	if err := os.MkdirAll(at, 0o755); err != nil {
+		return err
+	}
+	return unix.Mount(dir, at, "", unix.MS_BIND, "")
 }
 
 func reservePIDs() error {

@@ -23,7 +23,8 @@ type Sandbox struct {
 // setup is the first request to a sandbox; each later one is a folder to dump
 // into. Each gets a reply.
 type setup struct {
-	CRIU, Dir, WorkDir string
+	Folders       Folders
+	CRIU, WorkDir string
 	// CRIUEnv is the agent's environment: the program's could break criu.
 	Args, Env, CRIUEnv []string
 	Image              string
@@ -34,10 +35,10 @@ type reply struct {
 	Outside []string
 }
 
-// Start has group run cmd in a sandbox, with the folder dir at Home. cmd.Dir is
-// a path in the sandbox, and its standard output and error are one pipe. Given an
-// image, Start resumes that instead. After an error cmd needs no Wait.
-func Start(group *proc.Group, cmd *exec.Cmd, dir, image string) (*Sandbox, error) {
+// Start has group run cmd in a sandbox. cmd.Dir is a path in there, and its
+// standard output and error are one pipe. Given an image, Start resumes that
+// instead. After an error cmd needs no Wait.
+func Start(group *proc.Group, cmd *exec.Cmd, folders Folders, image string) (*Sandbox, error) {
 	criu, err := find()
 	if err != nil {
 		return nil, err
@@ -47,7 +48,7 @@ func Start(group *proc.Group, cmd *exec.Cmd, dir, image string) (*Sandbox, error
 		return nil, os.NewSyscallError("socketpair", err)
 	}
 	ours, theirs := os.NewFile(uintptr(fds[0]), "sandbox"), os.NewFile(uintptr(fds[1]), "sandbox")
-	first := setup{CRIU: criu, Dir: dir, WorkDir: cmd.Dir, Args: cmd.Args, Env: cmd.Environ(), CRIUEnv: os.Environ(), Image: image}
+	first := setup{CRIU: criu, Folders: folders, WorkDir: cmd.Dir, Args: cmd.Args, Env: cmd.Environ(), CRIUEnv: os.Environ(), Image: image}
 	cmd.Path, cmd.Args, cmd.Err, cmd.Dir, cmd.Env = self, []string{initName}, nil, "/", nil
 	cmd.ExtraFiles, cmd.SysProcAttr = []*os.File{theirs}, &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNS}
 	err = group.Start(cmd)
@@ -136,7 +137,7 @@ func rehearse(ctx context.Context, dir, image string, use func(*Sandbox) error) 
 	defer output.Close()
 	cmd := exec.Command("sleep", "3600")
 	cmd.Dir, cmd.Stdout, cmd.Stderr = Home, output, output
-	s, err := Start(group, cmd, dir, image)
+	s, err := Start(group, cmd, Folders{Task: dir}, image)
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ var errLinux = errors.New("criu needs Linux")
 // A Sandbox cannot be made on this system; its methods only let callers compile.
 type Sandbox struct{}
 
-func Start(*proc.Group, *exec.Cmd, string, string) (*Sandbox, error) { return nil, errLinux }
-func Check(context.Context, string) error                            { return errLinux }
-func (*Sandbox) Dump(string) ([]string, error)                       { return nil, errLinux }
-func (*Sandbox) Close()                                              {}
+func Start(*proc.Group, *exec.Cmd, Folders, string) (*Sandbox, error) { return nil, errLinux }
+func Check(context.Context, string) error                             { return errLinux }
+func (*Sandbox) Dump(string) ([]string, error)                        { return nil, errLinux }
+func (*Sandbox) Close()                                               {}

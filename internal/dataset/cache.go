@@ -66,6 +66,8 @@ func (c *Cache) Close() error {
 type Hold struct {
 	cache *Cache
 	files []heldFile
+	// linked has the names that Link made.
+	linked map[string]bool
 }
 
 type heldFile struct {
@@ -89,7 +91,7 @@ func (f *heldFile) name() string {
 // nothing holds, least recently used first, until spare bytes of them are left.
 // Its error wraps checkpoint.ErrBucket if the job's bucket has failed.
 func (c *Cache) Hold(ctx context.Context, data []wire.Data, spare int64) (*Hold, error) {
-	h := &Hold{cache: c}
+	h := &Hold{cache: c, linked: map[string]bool{}}
 	for _, d := range data {
 		set, err := c.readListing(ctx, d)
 		if err != nil {
@@ -194,7 +196,6 @@ func (c *Cache) fill(ctx context.Context, f *heldFile) (err error) {
 }
 
 // Link puts the inputs and the item into those folders of dir, which is on the Cache's file system.
-// An empty name is skipped.
 func (h *Hold) Link(dir, inputs, item string) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
@@ -206,14 +207,18 @@ func (h *Hold) Link(dir, inputs, item string) error {
 		if f.input == "" {
 			folder = item
 		}
-		if folder == "" {
-			continue
-		}
-		if err := f.link(root, filepath.Join(folder, filepath.FromSlash(f.place))); err != nil {
+		name := filepath.Join(folder, filepath.FromSlash(f.place))
+		if err := f.link(root, name); err != nil {
 			return err
 		}
+		h.linked[name] = true
 	}
 	return nil
+}
+
+// Linked reports whether the file of that name in Link's dir is still what Link put there.
+func (h *Hold) Linked(name string, info fs.FileInfo) bool {
+	return h.linked[name] && info.ModTime().Equal(fileTime)
 }
 
 func (f *heldFile) link(root *os.Root, name string) error {

@@ -179,12 +179,5 @@ func (j Job) checkPreparation(c *checker) {
 			c.require(t.Inputs[need] == "" && j.Inputs[need] == "", field+"needs", "inputs/%s would be both an input and a task's outputs", need)
 		}
 	}
-	if len(j.Setup) == 0 {
-		return
-	}
-	c.require(isCommand(j.Setup), "setup", "names no program")
-	for _, t := range j.distinctTasks() {
-		c.require(t.CheckpointMode != ModeProcess, "setup",
-			"cannot be combined with checkpoint.mode process, which needs the very same files on every instance; set up in the command")
-	}
+	c.require(len(j.Setup) == 0 || isCommand(j.Setup), "setup", "names no program")
 }

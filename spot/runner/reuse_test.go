@@ -181,18 +181,17 @@ func TestBadSweepsAndDataNameTheirLine(t *testing.T) {
 	ten := "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]"
 	huge := "matrix: {A: &ten " + ten + ", B: *ten, C: *ten, D: *ten, E: *ten, F: *ten}"
 	for text, want := range map[string]string{
-		"matrix: {A: []}":                       "line 2: matrix.A: has no values",
-		"matrix: {A: [1, 1]}":                   `line 2: matrix.A: has the value "1" twice`,
-		"matrix: {A: [null]}":                   "line 2: put the value",
-		"matrix: {A: 1}":                        "line 2: expected a list",
-		huge:                                    "line 2: matrix: a job has at most",
-		"tasks: 2\neach: a":                     "line 2: tasks: a count cannot",
-		"each: '[a'":                            "line 2: each:",
-		"exclude: ['[a']":                       "line 2: exclude.0:",
-		"inputs: {../a: b}":                     "inputs.../a:",
-		"inputs: {a: 's3://b/c?token=d'}":       "line 2: inputs.a: the URL holds credentials",
-		"limits: {retry_on: [0]}":               "line 2: limits.retry_on:",
-		"setup: a\ncheckpoint: {mode: process}": "line 2: setup: cannot be combined",
+		"matrix: {A: []}":                 "line 2: matrix.A: has no values",
+		"matrix: {A: [1, 1]}":             `line 2: matrix.A: has the value "1" twice`,
+		"matrix: {A: [null]}":             "line 2: put the value",
+		"matrix: {A: 1}":                  "line 2: expected a list",
+		huge:                              "line 2: matrix: a job has at most",
+		"tasks: 2\neach: a":               "line 2: tasks: a count cannot",
+		"each: '[a'":                      "line 2: each:",
+		"exclude: ['[a']":                 "line 2: exclude.0:",
+		"inputs: {../a: b}":               "inputs.../a:",
+		"inputs: {a: 's3://b/c?token=d'}": "line 2: inputs.a: the URL holds credentials",
+		"limits: {retry_on: [0]}":         "line 2: limits.retry_on:",
 		"tasks:\n- {name: a, matrix: {X: [1]}}\n- {name: b, matrix: {X: [2]}, needs: [a]}": "line 4: tasks.1.needs: no task of a has the values of b/X=2",
 	} {
 		_, err := runner.ReadJob(strings.NewReader("command: c\n" + text))
