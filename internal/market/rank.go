@@ -20,6 +20,8 @@ type Demand struct {
 	Bidding  Bidding
 	// Task is what remains to be done. It does not matter on demand.
 	Task spot.Task
+	// Nodes is how many instances work on it together, if more than one. Costs are those of one.
+	Nodes int
 }
 
 // Bidding says what to pay at most for a spot instance.
@@ -94,6 +96,7 @@ func (b *Book) rank(now time.Time, d Demand) (ranking []Placement) {
 			continue
 		}
 		candidate := b.Forecast(now, offer, d.Bidding, time.Time{})
+		candidate.Forecast = FirstLoss(candidate.Forecast, offer, d.Nodes)
 		if bid := candidate.Forecast.BidPrice; bid == 0 || bid >= offer.SpotPrice {
 			offers[offer.Market], candidates = offer, append(candidates, candidate)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/tenure/tenure/internal/market"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/spot"
 )
@@ -53,7 +54,8 @@ func (a *attempt) planCheckpoints() {
 			left.Startup = left.Restart
 		}
 		left.Notice = l.Offer.Notice
-		a.Schedule = j.marks(from, left, j.site.book.Forecast(j.now(), l.Offer, j.spec.Bidding, l.LaunchedAt).Forecast)
+		forecast := j.site.book.Forecast(j.now(), l.Offer, j.spec.Bidding, l.LaunchedAt).Forecast
+		a.Schedule = j.marks(from, left, market.FirstLoss(forecast, l.Offer, t.spec().Nodes))
 	}
 	a.amend()
 }

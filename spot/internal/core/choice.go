@@ -54,7 +54,7 @@ func (t *task) launchAt(at market.Placement) *lease {
 }
 
 func (t *task) demand(onDemand bool, startup time.Duration) market.Demand {
-	return market.Demand{Need: t.class.need, Image: t.class.image, OnDemand: onDemand, Bidding: t.job.spec.Bidding, Task: t.remainder(startup)}
+	return market.Demand{Need: t.class.need, Image: t.class.image, OnDemand: onDemand, Bidding: t.job.spec.Bidding, Task: t.remainder(startup), Nodes: t.spec().Nodes}
 }
 
 func (j *job) whyNoPlacement(d market.Demand) Waiting {

@@ -127,8 +127,9 @@ func (d *Draft) Plan() (plan Plan) {
 		if len(known[demand]) == 0 {
 			continue
 		}
-		plan.ExpectedCost += known[demand][0].ExpectedCost
-		plan.OnDemandCost += j.site.book.Cheapest(demand.Need, true) * demand.Task.Work.Hours()
+		nodes := float64(max(demand.Nodes, 1))
+		plan.ExpectedCost += nodes * known[demand][0].ExpectedCost
+		plan.OnDemandCost += nodes * j.site.book.Cheapest(demand.Need, true) * demand.Task.Work.Hours()
 		if first == nil {
 			first, plan.Task, plan.Pools, plan.Checkpoints = t, j.spec.TaskName(t.index), known[demand], t.firstMarks(demand)
 		}

@@ -174,8 +174,10 @@ type TaskRecord struct {
 
 // Saved is a checkpoint or a result.
 type Saved struct {
-	Manifest string        `json:"manifest"`
-	Work     time.Duration `json:"work"`
+	Manifest string `json:"manifest"`
+	// Parts are the manifests of ranks 1 and up, if each node saves its own.
+	Parts []string      `json:"parts,omitempty"`
+	Work  time.Duration `json:"work"`
 	// Doubted makes restarts pass over a checkpoint. It is kept until one with as much work replaces it.
 	Doubted bool `json:"doubted,omitempty"`
 }

@@ -49,6 +49,10 @@ type TaskSpec struct {
 	NeedDirs  map[string]string
 	Work      time.Duration // 0 if it is not stated
 	Resources drivers.Resources
+	// Nodes is the size of the task's group, or 0 if it runs on one instance and is told of no rank.
+	Nodes int
+	// SavesAll is set if each node has a part of a checkpoint, and not the leader alone.
+	SavesAll bool
 	// Orders has the fields that are the same for every attempt.
 	Orders wire.Attempt
 }
