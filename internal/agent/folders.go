@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tenure/tenure/internal/criu"
 	"github.com/tenure/tenure/internal/stage"
 	"github.com/tenure/tenure/spot/checkpoint"
 )
@@ -27,6 +28,7 @@ const (
 const (
 	savedWork  = "tenure-work"
 	savedTemp  = "tenure-tmp"
+	savedShm   = "tenure-shm"
 	savedImage = "tenure-process"
 )
 
@@ -56,7 +58,7 @@ func (t *attempt) stateTrees() []stage.Tree {
 	work := t.tree(workFolder, checkpointFolder, savedWork)
 	switch {
 	case t.how.Mode == modeProcess:
-		return append(trees, work, t.tree(tempFolder, checkpointFolder, savedTemp))
+		return append(trees, work, t.tree(tempFolder, checkpointFolder, savedTemp), t.tree(criu.SharedMemory, checkpointFolder, savedShm))
 	case len(t.how.Paths) > 0:
 		work.Only = t.how.Paths
 		return append(trees, work)
@@ -91,7 +93,7 @@ func (t *attempt) scan() (listing, error) {
 
 // placeSavedFolders moves to their places the folders that came inside a restored checkpoint folder.
 func (t *attempt) placeSavedFolders() error {
-	for saved, folder := range map[string]string{savedWork: workFolder, savedTemp: tempFolder, savedImage: imageFolder} {
+	for saved, folder := range map[string]string{savedWork: workFolder, savedTemp: tempFolder, savedShm: criu.SharedMemory, savedImage: imageFolder} {
 		if saved := filepath.Join(t.dirs().Checkpoint, saved); exists(saved) {
 			if err := merge(saved, t.path(folder)); err != nil {
 				return err

@@ -21,14 +21,15 @@ func useCRIU(t *testing.T) {
 	t.Setenv("PATH", filepath.Dir(testservice.Get(t, "TENURE_TEST_CRIU"))+":"+os.Getenv("PATH"))
 }
 
-// The program has threads, is the head of a pipeline, and holds files open in three folders.
+// The program has threads, is the head of a pipeline and of a named pipe, and holds files open in four folders, one by a hard link.
 func TestProcessSurvivesKilledAgents(t *testing.T) {
 	useCRIU(t)
 	t.Setenv(wire.EnvLocalInstance, "first")
 	r := newRig(t)
-	const script = `echo started; [ -z "$TENURE_LOCAL_INSTANCE" ] || exit 1; exec 4>scratch 5>"$TMPDIR/scratch"
-		"$SELF" tick | while read -r n; do echo $n >&3; echo $n >&4; echo $n >&5; echo "at $n"; done 3>>"$TENURE_OUTPUT_DIR/lines"
-		cmp scratch "$TMPDIR/scratch" && ln -s "$PWD/scratch" "$TENURE_OUTPUT_DIR"`
+	const script = `echo started; [ -z "$TENURE_LOCAL_INSTANCE" ] || exit 1; exec 4>linked 5>"$TMPDIR/scratch" 6>/dev/shm/scratch
+		ln linked scratch; mkfifo pipe; "$SELF" tick | cat >pipe &
+		while read -r n; do for fd in 3 4 5 6; do echo $n >&$fd; done; echo "at $n"; done <pipe 3>>"$TENURE_OUTPUT_DIR/lines"
+		cmp scratch "$TMPDIR/scratch" && cmp scratch /dev/shm/scratch && ln -s "$PWD/scratch" "$TENURE_OUTPUT_DIR"`
 	var restore []string
 	for round := 1; ; round++ {
 		id := fmt.Sprint("a", round)
@@ -42,6 +43,7 @@ func TestProcessSurvivesKilledAgents(t *testing.T) {
 			r.touch("finish")
 			require.Greater(t, requireCount(t, r.result(id, "lines")), 3)
 			require.Equal(t, r.result(id, "lines"), r.result(id, "scratch"))
+			require.NoFileExists(t, "/dev/shm/scratch")
 			return
 		}
 		a.CheckpointNow = 1

@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -26,6 +27,9 @@ const (
 	Home      = "/run/tenure/task"
 	SetupHome = "/run/tenure/setup"
 )
+
+// SharedMemory is the folder in Folders.Task that a sandbox makes, and shows at /dev/shm.
+const SharedMemory = "shm"
 
 // Folders have other paths on each machine, so a sandbox shows them at Home and SetupHome.
 type Folders struct {
@@ -47,6 +51,20 @@ type label struct {
 	CPU    []string `json:"cpu"`
 	// Output is the pipe that was the program's standard output and error, as /proc names it.
 	Output string `json:"output"`
+	specials
+}
+
+// specials are what a program expects of its folders beyond what a checkpoint
+// keeps. Paths are bytes, because JSON would spoil a string that is no UTF-8.
+type specials struct {
+	Pipes []namedPipe `json:"pipes,omitempty"`
+	// HardLinks has the paths of each file that has several.
+	HardLinks [][][]byte `json:"hard_links,omitempty"`
+}
+
+type namedPipe struct {
+	Path []byte      `json:"path"`
+	Mode fs.FileMode `json:"mode"`
 }
 
 func readLabel(image string) (l label, err error) {
@@ -111,6 +129,7 @@ var (
 		meaning string
 	}{
 		{regexp.MustCompile(`Connected TCP socket|In-flight connection|in flight|External socket|half of stream unix`), "the program has a live connection"},
+		{regexp.MustCompile(`sockets: Can't get \S+ opt`), "the program has a network socket, and this criu is too old to save one on this kernel"},
 		{regexp.MustCompile(`/dev/(nvidia|dri|kfd)|\(chr (195|226)[:/]`), "the program uses a GPU"},
 		{regexp.MustCompile(`\(chr \d+[:/]|non-regular mapping`), "the program uses a device, such as a GPU"},
 	}

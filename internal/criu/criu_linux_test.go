@@ -70,6 +70,7 @@ func TestFilesWrittenOutsideAreNamed(t *testing.T) {
 func TestCheck(t *testing.T) {
 	useCRIU(t)
 	require.NoError(t, Check(t.Context(), t.TempDir()))
+	require.NoError(t, Check(t.Context(), devShm), "which a sandbox covers with its own")
 }
 
 // The daemon and both ends of a pipeline move to another folder three times.
@@ -147,6 +148,7 @@ func TestExplain(t *testing.T) {
 	for log, want := range map[string]string{
 		limit: "criu: exit status 1",
 		limit + "Error (criu/files-ext.c:94): Can't dump file 5 of that type [20666] (chr 195:255)\n": "the program uses a GPU",
+		"Error (criu/sockets.c:9): sockets: Can't get 1:16 opt: Operation not supported\n":            "the program has a network socket",
 		"   301: Error (criu/files-reg.c:2): File x has bad size 1 (expect 2)\n":                      "criu: File x has bad size",
 	} {
 		require.ErrorContains(t, explain(log, failure), want)

@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	self = "/proc/self/exe"
+	self   = "/proc/self/exe"
+	devShm = "/dev/shm"
 	// As a first argument, initName makes a process a sandbox's first, and rootName the program's parent.
 	initName = "tenure-sandbox"
 	rootName = "tenure-sandbox-root"
@@ -94,7 +95,7 @@ func serve(socket *os.File) error {
 	go func() {
 		for image := ""; requests.Decode(&image) == nil; {
 			dumping.Lock()
-			answer(s.dump(image))
+			answer(s.dump(s.inSandbox(image)))
 			dumping.Unlock()
 		}
 	}()
@@ -114,17 +115,32 @@ func serve(socket *os.File) error {
 }
 
 func (s *sandboxInit) begin() error {
-	err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, "")
-	if err == nil {
-		err = errors.Join(unix.Mount("proc", "/proc", "proc", 0, ""), bind(s.Folders.Task, Home), bind(s.Folders.Setup, SetupHome))
-	}
-	if err != nil {
+	if err := s.mount(); err != nil {
 		return fmt.Errorf("mounting the sandbox's folders: %w", err)
 	}
 	if s.Image != "" {
+		s.Image = s.inSandbox(s.Image)
 		return s.restore()
 	}
 	return s.start()
+}
+
+func (s *sandboxInit) mount() error {
+	shared := filepath.Join(s.Folders.Task, SharedMemory)
+	err := errors.Join(unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""), os.MkdirAll(shared, 0o777), os.Chmod(shared, os.ModeSticky|0o777))
+	if err != nil {
+		return err
+	}
+	// The folders may be in the machine's own /dev/shm, so that is covered last.
+	return errors.Join(unix.Mount("proc", "/proc", "proc", 0, ""), bind(s.Folders.Task, Home), bind(s.Folders.Setup, SetupHome), bind(shared, devShm))
+}
+
+// inSandbox gives a path in the task's folder its name under Home, which no mount covers.
+func (s *sandboxInit) inSandbox(path string) string {
+	if rest, ok := strings.CutPrefix(path, s.Folders.Task+"/"); ok {
+		return filepath.Join(Home, rest)
+	}
+	return path
 }
 
 func bind(dir, at string) error {
@@ -166,23 +182,28 @@ func (s *sandboxInit) start() error {
 	}
 }
 
-func (s *sandboxInit) dump(image string) error {
-	output, err := os.Readlink("/proc/self/fd/1")
-	if err != nil {
-		return err
-	}
-	text, err := json.Marshal(label{Format: labelFormat, CPU: CPU(), Output: output})
+func (s *sandboxInit) dump(image string) (err error) {
+	l := label{Format: labelFormat, CPU: CPU()}
+	l.Output, err = os.Readlink("/proc/self/fd/1")
 	if err != nil {
 		return err
 	}
 	if err := os.MkdirAll(image, 0o700); err != nil {
 		return err
 	}
-	if err := os.WriteFile(filepath.Join(image, labelFile), text, 0o600); err != nil {
+	// A ghost is a file that is open but has no name any more.
+	if err := s.criu("dump", image, "--tree", strconv.Itoa(s.root), "--ghost-limit", "1G"); err != nil {
 		return err
 	}
-	// A ghost is a file that is open but has no name any more.
-	return s.criu("dump", image, "--tree", strconv.Itoa(s.root), "--ghost-limit", "1G")
+	l.specials, err = findSpecials(Home)
+	if err != nil {
+		return err
+	}
+	text, err := json.Marshal(l)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(image, labelFile), text, 0o600)
 }
 
 // writtenOutside lists the files outside Home that a process of the sandbox has open for writing.
@@ -196,7 +217,8 @@ func writtenOutside() (files []string) {
 		}
 		// criu saves a file that has no name any more.
 		named := file.Mode&unix.S_IFMT == unix.S_IFREG && file.Nlink > 0 && filepath.IsAbs(name)
-		if named && descriptor.Mode&unix.S_IWUSR != 0 && !strings.HasPrefix(name, Home+"/") {
+		inside := strings.HasPrefix(name, Home+"/") || strings.HasPrefix(name, devShm+"/")
+		if named && descriptor.Mode&unix.S_IWUSR != 0 && !inside {
 			files = append(files, name)
 		}
 	}
@@ -207,6 +229,9 @@ func writtenOutside() (files []string) {
 func (s *sandboxInit) restore() error {
 	l, err := readLabel(s.Image)
 	if err != nil {
+		return err
+	}
+	if err := l.remake(); err != nil {
 		return err
 	}
 	pidFile := filepath.Join(s.Image, "pid")
