@@ -2,6 +2,7 @@ package agent
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"strconv"
 	"strings"
@@ -11,10 +12,13 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// outOfTime reports whether the attempt has run for as long as it may.
-func (s *supervisor) outOfTime() bool {
+// timeLeft is the wall time for which the attempt may still run.
+func (s *supervisor) timeLeft() time.Duration {
 	o, _ := s.current()
-	return o.TimeLimit > 0 && !o.stopping() && s.jobTime(time.Since(s.firstStart)) >= o.TimeLimit
+	if o.TimeLimit <= 0 || o.stopping() {
+		return math.MaxInt64
+	}
+	return s.wallTime(o.TimeLimit) - time.Since(s.firstStart)
 }
 
 func (s *supervisor) timeLimitError() error {

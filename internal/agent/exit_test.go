@@ -27,6 +27,19 @@ func TestAnAttemptFailsAtItsTimeLimit(t *testing.T) {
 	r.awaitDeath(pid)
 }
 
+func TestASaveAtTheTimeLimitIsKept(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	a := r.attempt("a", modeSnapshot, `trap 'echo last >"$TENURE_CHECKPOINT_DIR/state"; exit 0' TERM; echo up; sleep 600 & wait`)
+	r.order(a)
+	r.run(Options{})
+	r.awaitLog("a", "up")
+	a.TimeLimit = time.Millisecond
+	r.order(a)
+	require.Equal(t, 1, r.awaitPhase("a", wire.PhaseFailed).Checkpoints)
+	require.Equal(t, "last\n", r.file(r.saved("a")[0].Key, "checkpoint/state"))
+}
+
 func TestOnlyAKillForMemorySaysSo(t *testing.T) {
 	t.Parallel()
 	require.Equal(t, 12, countMemoryKills("drop_slab 3\noom_kill 12\nnuma_hit 7\n"))

@@ -68,8 +68,7 @@ func (s *supervisor) runToEnd(ctx, wanted context.Context) error {
 		s.firstStart = cmp.Or(s.firstStart, p.began)
 		exited := s.watch(ctx, wanted, p)
 		if s.timedOut {
-			p.terminate(ctx, stopGrace)
-			p.close()
+			s.stop(ctx, wanted, p)
 			s.saver.uploadPending(wanted)
 			s.saveLeftovers(wanted)
 			return s.timeLimitError()
@@ -135,9 +134,9 @@ func (s *supervisor) watch(ctx, wanted context.Context, p *program) (exited bool
 		case <-stopOrdered:
 			stopOrdered = nil
 			defer time.AfterFunc(s.patience(), stopTaking).Stop()
-		case <-time.After(pause):
+		case <-time.After(min(pause, s.timeLeft())):
 			s.measure(p)
-			s.timedOut = s.outOfTime() && !p.hasExited()
+			s.timedOut = s.timeLeft() <= 0 && !p.hasExited()
 			waiting = !s.timedOut
 		}
 	}
