@@ -87,6 +87,8 @@ type Instance struct {
 	// Failure is what the provider says of an EndFailed, if anything. It wraps
 	// ErrNoCapacity if the launch was accepted and then found no machine.
 	Failure error `json:"-"`
+	// Leftover is set if it has ended and is known to hold something that is billed until Terminate.
+	Leftover bool `json:"leftover,omitempty"`
 	// Addresses are IP addresses or host names, private ones first.
 	Addresses  []string          `json:"addresses,omitempty"`
 	Tags       map[string]string `json:"tags,omitempty"`

@@ -38,7 +38,8 @@ type Provider interface {
 
 	// List returns, in few requests, the instances launched by Tenure that
 	// carry all the given tags. It may lag behind a launch, may leave out ended
-	// instances, and may give EndUnknown where Get knows better.
+	// instances, and may give EndUnknown where Get knows better. With an error
+	// it may return some of them.
 	List(ctx context.Context, tags map[string]string) ([]Instance, error)
 
 	// Terminate ends an instance and frees its disks and addresses, without
@@ -84,7 +85,7 @@ type Offer struct {
 	Notice        time.Duration `json:"notice"` // the usual warning before a revocation
 	// Auction is true where a launch needs a bid, and is revoked when the price passes it.
 	Auction bool `json:"auction,omitempty"`
-	// OtherPrice estimates what an instance's disk and address add to its hourly price.
+	// OtherPrice estimates what an instance's disk, address and polling of the bucket add to its hourly price.
 	OtherPrice float64 `json:"other_price,omitempty"`
 	// TransferPrice estimates the cost of moving a GiB between an instance and the job's bucket.
 	TransferPrice float64 `json:"transfer_price,omitempty"`

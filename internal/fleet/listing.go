@@ -69,20 +69,23 @@ func (c list) perform(ctx context.Context, s *Site) Reply {
 
 func (r listReply) apply(f *Fleet) {
 	l := &f.listings[r.provider]
-	if !f.end(&l.Op, r.ticket, r.err, nil, "listing "+r.name) || r.err != nil {
+	if !f.end(&l.Op, r.ticket, r.err, nil, "listing "+r.name) {
 		return
 	}
-	l.answered = l.begun
 	byID := make(map[string]*drivers.Instance, len(r.listed))
 	for i := range r.listed {
 		byID[r.listed[i].ID] = &r.listed[i]
 	}
 	for _, id := range r.expected {
-		if in := f.byID[id]; in != nil && in.State.Live() {
+		// A listing that has failed, as in one region of several, tells only of those that it has.
+		if in := f.byID[id]; in != nil && in.State.Live() && (r.err == nil || byID[in.CloudID] != nil) {
 			f.listed(in, byID[in.CloudID], r.risks[in.CloudID])
 		}
 	}
-	f.findStrays(r.name, r.listed)
+	if r.err == nil {
+		l.answered = l.begun
+		f.findStrays(r.name, r.listed)
+	}
 }
 
 func (f *Fleet) listed(in *Instance, found *drivers.Instance, risk string) {

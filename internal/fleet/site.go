@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tenure/tenure/drivers"
@@ -53,7 +54,7 @@ func NewSite(providers []drivers.Provider, mailbox Mailbox, poll, silence time.D
 	s := &Site{Profile: Profile{Speed: 1, Simulated: true, Poll: 5 * time.Second, Silence: silence}, Drivers: providers, Mailbox: mailbox, Readers: 32}
 	marketNow := time.Now
 	for i, p := range providers {
-		if s.Provider(p.Name()) != p {
+		if slices.Contains(s.Providers, p.Name()) {
 			return nil, fmt.Errorf("two providers are named %q", p.Name())
 		}
 		s.Providers = append(s.Providers, p.Name())

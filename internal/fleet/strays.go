@@ -55,6 +55,8 @@ func Tagged(in drivers.Instance, tags map[string]string) bool {
 	return true
 }
 
+func billed(in drivers.Instance) bool { return in.State != drivers.StateEnded || in.Leftover }
+
 func (f *Fleet) claimed(s stray) bool {
 	if in := f.byID[s.launchID]; in != nil {
 		// A repeated launch starts a second instance if the first was not yet visible.
@@ -68,7 +70,7 @@ func (f *Fleet) findStrays(provider string, listed []drivers.Instance) {
 	f.strays.found = slices.DeleteFunc(f.strays.found, func(s stray) bool { return s.provider == provider })
 	for _, in := range listed {
 		s := stray{provider, in.ID, in.LaunchID}
-		if _, ending := f.strays.ended[in.ID]; !ending && in.State != drivers.StateEnded && !f.claimed(s) && Tagged(in, f.opts.Tags) {
+		if _, ending := f.strays.ended[in.ID]; !ending && billed(in) && !f.claimed(s) && Tagged(in, f.opts.Tags) {
 			f.strays.found = append(f.strays.found, s)
 		}
 	}

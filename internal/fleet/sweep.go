@@ -22,13 +22,13 @@ func (s *Site) Terminate(ctx context.Context, provider, id string) error {
 }
 
 // SweepOnce terminates, outside any Fleet, the instances that have the tags,
-// have not ended, and that doomed picks. It returns them, and with dryRun does only that.
+// are still billed, and that doomed picks. It returns them, and with dryRun does only that.
 func (s *Site) SweepOnce(ctx context.Context, tags map[string]string, doomed func(drivers.Instance) bool, dryRun bool) (swept []drivers.Instance, err error) {
 	for _, p := range s.Drivers {
 		listed, listErr := p.List(ctx, tags)
 		err = errors.Join(err, listErr)
 		for _, in := range listed {
-			if !Tagged(in, tags) || in.State == drivers.StateEnded || !doomed(in) {
+			if !Tagged(in, tags) || !billed(in) || !doomed(in) {
 				continue
 			}
 			swept = append(swept, in)
