@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -64,6 +65,8 @@ type agent struct {
 	checkCRIU func() error
 	cache     *dataset.Cache
 	settingUp chan struct{} // full while a set-up runs
+	// moved is the bytes of the saves and restores so far. A restore counts as its files' size, before compression.
+	moved atomic.Int64
 
 	mu       sync.Mutex
 	control  wire.Control
@@ -330,6 +333,7 @@ func (a *agent) writeStatus(ctx context.Context) error {
 	}
 	a.mu.Unlock()
 	status.Format, status.Queues = wire.Format, true
+	status.Transferred = a.moved.Load() + a.cache.Fetched()
 	data, err := json.Marshal(status)
 	if err != nil {
 		return err

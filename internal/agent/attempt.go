@@ -104,6 +104,7 @@ func (t *attempt) save(ctx context.Context, dirs checkpoint.Dirs, work time.Dura
 	opts := checkpoint.SaveOptions{Prefix: o.Prefix, Sequence: t.snapshot().Checkpoints + 1, Work: work, Result: result, Base: t.lineage.base}
 	err = t.waitOutBucket(ctx, func() error {
 		info, err = t.agent.store.Save(ctx, dirs, opts)
+		t.agent.moved.Add(info.Uploaded)
 		return err
 	})
 	return info, err

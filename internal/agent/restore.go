@@ -93,6 +93,7 @@ func (t *attempt) unpack(ctx context.Context, key string) (info checkpoint.Info,
 func (t *attempt) fetch(ctx context.Context, key string, dirs checkpoint.Dirs) (info checkpoint.Info, err error) {
 	err = t.waitOutBucket(ctx, func() error {
 		info, err = t.agent.store.Restore(ctx, key, dirs)
+		t.agent.moved.Add(info.Size)
 		if errors.Is(err, checkpoint.ErrCorrupt) {
 			// Everything looks missing in a bucket that is gone for now, like an unmounted folder.
 			if _, err := t.agent.bucket.Attributes(ctx, wire.ControlKey(t.agent.Prefix)); err != nil {

@@ -28,8 +28,9 @@ var fileTime = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // A Cache holds an instance's data. It is safe for concurrent use.
 type Cache struct {
-	dir  string
-	home *blob.Bucket
+	dir     string
+	home    *blob.Bucket
+	fetched atomic.Int64
 
 	mu      sync.Mutex
 	entries map[string]*entry // by path
@@ -61,6 +62,9 @@ func (c *Cache) Close() error {
 	}
 	return os.RemoveAll(c.dir)
 }
+
+// Fetched is the bytes of the files that have come from the jobs' bucket.
+func (c *Cache) Fetched() int64 { return c.fetched.Load() }
 
 // A Hold keeps one attempt's data in the Cache.
 type Hold struct {
@@ -184,6 +188,9 @@ func (c *Cache) fill(ctx context.Context, f *heldFile) (err error) {
 		err = c.fetch(ctx, f.set, f.file, partial)
 		if err == nil {
 			err = errors.Join(os.Chtimes(partial, time.Time{}, fileTime), os.Rename(partial, f.path))
+		}
+		if err == nil && f.set.Bucket == "" {
+			c.fetched.Add(f.file.Size)
 		}
 	}
 	f.fetch = f.fetches.Load()

@@ -48,6 +48,9 @@ type Record struct {
 	End     drivers.EndReason `json:"end,omitempty"`
 	EndedAt time.Time         `json:"ended_at,omitzero"`
 	Cost    float64           `json:"cost"`
+	// OtherCost is at the offer's other prices, for the time and for the bytes that the agent has Transferred.
+	OtherCost   float64 `json:"other_cost,omitempty"`
+	Transferred int64   `json:"transferred,omitempty"`
 }
 
 // An Instance is a Record and what has been observed since. Clients only read it.
@@ -113,8 +116,14 @@ func (f *Fleet) Price(in *Instance) float64 {
 // nobody watched is not charged further until that is known.
 func (f *Fleet) Account(in *Instance) {
 	if in.verified && in.EndedAt.IsZero() && !in.LaunchedAt.IsZero() {
-		in.Cost = f.opts.Book.Cost(&in.Spec, &in.Offer, in.LaunchedAt, f.now.Market)
+		f.charge(in, f.now.Market)
 	}
+}
+
+func (f *Fleet) charge(in *Instance, until time.Time) {
+	in.Cost = f.opts.Book.Cost(&in.Spec, &in.Offer, in.LaunchedAt, until)
+	in.Transferred = max(in.Transferred, in.Status.Transferred) // an adopted instance has no status yet
+	in.OtherCost = in.Offer.OtherPrice*max(until.Sub(in.LaunchedAt), 0).Hours() + in.Offer.TransferPrice*float64(in.Transferred)/(1<<30)
 }
 
 // closeAccount fixes an instance's cost, and keeps its lifetime as evidence.
@@ -127,7 +136,7 @@ func (f *Fleet) closeAccount(in *Instance, reason drivers.EndReason, at time.Tim
 	if in.LaunchedAt.IsZero() {
 		return
 	}
-	in.Cost = f.opts.Book.Cost(&in.Spec, &in.Offer, in.LaunchedAt, at)
+	f.charge(in, at)
 	if in.Spec.OnDemand {
 		return
 	}

@@ -16,6 +16,8 @@ type Status struct {
 	Exited bool `json:"exited,omitempty"`
 	// Queues is set by an agent that obeys Control.Slots.
 	Queues bool `json:"queues,omitempty"`
+	// Transferred is the bytes of checkpoints, results and inputs that the agent has moved to or from the bucket.
+	Transferred int64 `json:"transferred,omitempty"`
 	// Attempts leaves out those that are still queued.
 	Attempts []AttemptStatus `json:"attempts"`
 }

@@ -43,11 +43,13 @@ type Summary struct {
 	Done        float64 `json:"done"`
 	Revocations int     `json:"revocations"`
 	Checkpoints int     `json:"checkpoints"`
-	// Cost is instance time at the providers' prices. It leaves out disks,
-	// traffic and the bucket, and so is an estimate of the bill.
+	// Cost is instance time at the providers' prices. Spending limits apply to it.
 	Cost float64 `json:"cost"`
 	// OnDemandCost is what the succeeded tasks' work would have cost, undisturbed, on demand.
 	OnDemandCost float64 `json:"on_demand_cost"`
+	// OtherCost estimates what is billed beside Cost: disks, addresses, and the
+	// instances' requests to the bucket and transfer from its region. It leaves out storage.
+	OtherCost float64 `json:"other_cost"`
 }
 
 // A Report describes a job as its state records it.
@@ -93,7 +95,7 @@ type TaskStatus struct {
 }
 
 // An InstanceReport describes an instance that a job has or had. For one that
-// went on to another job, End is "reused". Cost is this job's share.
+// went on to another job, End is "reused". The costs are this job's share.
 type InstanceReport struct {
 	ID         string            `json:"id"`
 	Market     spot.Market       `json:"market"`
@@ -102,4 +104,5 @@ type InstanceReport struct {
 	EndedAt    time.Time         `json:"ended_at,omitzero"`
 	End        drivers.EndReason `json:"end,omitempty"`
 	Cost       float64           `json:"cost"`
+	OtherCost  float64           `json:"other_cost"`
 }

@@ -176,11 +176,13 @@ func describeInstances(leases []*core.LeaseRecord) []InstanceReport {
 			continue
 		}
 		in := InstanceReport{ID: l.CloudID, Market: l.Spec.Market, OnDemand: l.Spec.OnDemand, LaunchedAt: l.LaunchedAt, EndedAt: l.EndedAt, End: l.End, Cost: l.Share()}
+		in.OtherCost = l.OtherShare()
 		if !l.HandedOverAt.IsZero() {
 			in.EndedAt, in.End = l.HandedOverAt, endReused
 		}
 		if last := len(instances) - 1; last >= 0 && instances[last].ID == in.ID { // the job had it before
 			in.Cost += instances[last].Cost
+			in.OtherCost += instances[last].OtherCost
 			instances = instances[:last]
 		}
 		instances = append(instances, in)

@@ -28,8 +28,8 @@ type job struct {
 	earned  earned
 	// leases are those that are held, or that have attempts to settle.
 	leases []*lease
-	// closedCost is that of the leases that have ended.
-	closedCost float64
+	// These are of the leases that have ended.
+	closedCost, closedOtherCost float64
 
 	halting *halt
 	sweep   fleet.Sweep // the last thing before its end; 0 until then

@@ -27,6 +27,8 @@ type lease struct {
 	// replaces is the task that it was launched to take over.
 	replaces *task
 
+	otherCostBefore float64
+
 	successes int
 	// failing are the tasks that have failed on it since its last success.
 	failing []*task
@@ -37,7 +39,7 @@ type lease struct {
 }
 
 func (l *lease) stored() *LeaseRecord {
-	return &LeaseRecord{Record: l.Record, Number: l.number, CostBefore: l.costBefore, Slots: l.slots}
+	return &LeaseRecord{Record: l.Record, Number: l.number, CostBefore: l.costBefore, OtherCostBefore: l.otherCostBefore, Slots: l.slots}
 }
 
 func (l *lease) save() {
@@ -77,11 +79,13 @@ func (j *job) adoptLeases(stored []*LeaseRecord) {
 		}
 		if !record.Held() {
 			j.closedCost += record.Share()
+			j.closedOtherCost += record.OtherShare()
 		}
 		if !record.HandedOverAt.IsZero() || !record.Held() && len(attempts) == 0 {
 			continue
 		}
 		l := j.addLease(&lease{Instance: j.site.fleet.Adopt(record.Record), number: record.Number, costBefore: record.CostBefore, slots: record.Slots})
+		l.otherCostBefore = record.OtherCostBefore
 		delete(j.core.config.Reserved, l.Spec.ID)
 		slices.SortStableFunc(attempts, func(a, b *attempt) int { return a.Created.Compare(b.Created) })
 		for _, a := range attempts {
@@ -116,7 +120,7 @@ func (l *lease) handOver(to *job) *lease {
 	Leases.Put(&l.job.core.out.Writes, l.job.id, stored.ID(), stored)
 	l.close()
 	l.job.leases = without(l.job.leases, l)
-	next := to.addLease(&lease{Instance: l.Instance, number: l.number + 1, costBefore: l.Cost})
+	next := to.addLease(&lease{Instance: l.Instance, number: l.number + 1, costBefore: l.Cost, otherCostBefore: l.OtherCost})
 	next.setSlots()
 	next.emit(EventAdopted, "from the job "+l.job.request.Name)
 	return next
@@ -126,6 +130,7 @@ func (l *lease) handOver(to *job) *lease {
 func (l *lease) close() {
 	c := l.job.core
 	l.job.closedCost, l.job.unsaved = l.job.closedCost+l.cost(), true
+	l.job.closedOtherCost += l.otherCost()
 	c.totals.Spent += l.cost()
 	Totals.Put(&c.out.Writes, StateScope, Singleton, &c.totals)
 	delete(c.leases, l.Spec.ID)

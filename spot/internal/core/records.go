@@ -114,6 +114,7 @@ type Summary struct {
 	Checkpoints  int     `json:"checkpoints"`
 	Cost         float64 `json:"cost"`
 	OnDemandCost float64 `json:"on_demand_cost"`
+	OtherCost    float64 `json:"other_cost"`
 }
 
 // TaskState is where a task stands. docs/architecture.md has the diagram.
@@ -237,8 +238,9 @@ const (
 type LeaseRecord struct {
 	fleet.Record
 	// Number counts the instance's leases from 0, and CostBefore is what the earlier ones paid.
-	Number     int     `json:"number,omitempty"`
-	CostBefore float64 `json:"cost_before,omitempty"`
+	Number          int     `json:"number,omitempty"`
+	CostBefore      float64 `json:"cost_before,omitempty"`
+	OtherCostBefore float64 `json:"other_cost_before,omitempty"`
 	// HandedOverAt is when it went to another job, whose record of it is then the current one.
 	HandedOverAt time.Time `json:"handed_over_at,omitzero"`
 	// Slots is how many attempts it runs at once.

@@ -53,6 +53,7 @@ func (j *job) summary() Summary {
 	s := Summary{
 		Tasks: len(j.tasks), Running: y.running, Succeeded: y.succeeded, Failed: y.failed, Skipped: y.skipped,
 		Revocations: j.earned.revocations, Checkpoints: j.earned.checkpoints, Cost: j.spent(), OnDemandCost: j.earned.onDemandCost,
+		OtherCost: j.otherCost(),
 	}
 	if y.total > 0 {
 		s.Done = float64(y.done) / float64(y.total)

@@ -72,6 +72,9 @@ func showReport(cmd *cobra.Command, report runner.Report, detailed bool) error {
 		fmt.Fprintln(w, "JOB\tSTATE\tSUCCEEDED\tFAILED\tREVOCATIONS\tCHECKPOINTS\tCOST\tFINISHED WORK AT ON-DEMAND PRICES")
 		fmt.Fprintf(w, "%s\t%s\t%d/%d\t%d\t%d\t%d\t%.2f\t%.2f\n", report.Name, state, report.Succeeded, report.Tasks,
 			report.Failed, report.Revocations, report.Checkpoints, report.Cost, report.OnDemandCost)
+		if report.OtherCost >= 0.005 {
+			fmt.Fprintf(w, "\ndisks, addresses, bucket requests and transfer add about %.2f\n", report.OtherCost)
+		}
 		if report.Waiting != "" {
 			fmt.Fprintf(w, "\nwaiting since %s for %s\n", report.WaitingSince.Format(time.DateTime), oneLine(report.Waiting))
 		}
