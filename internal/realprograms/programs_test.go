@@ -23,10 +23,14 @@ var (
 	seed   = flag.Int("seed", 1, "seed of the instances' lifetimes")
 )
 
-func TestProgramsFinishThroughRevocations(t *testing.T) {
+func needPrograms(t *testing.T) {
 	if !*wanted {
-		t.Skip("needs -programs")
+		t.Skip("needs -programs, which .ci/programs gives")
 	}
+}
+
+func TestProgramsFinishThroughRevocations(t *testing.T) {
+	needPrograms(t)
 	const train = `python3 train.py "$TENURE_CHECKPOINT_DIR/model.pkl" "$TENURE_OUTPUT_DIR/result"`
 	const lammps = `lmp -in melt.in -var result "$TENURE_OUTPUT_DIR/result" -var from "$({ ls -t restart_* || echo none; } | head -n 1)"`
 	for _, c := range []struct {
