@@ -72,6 +72,12 @@ func (r *terminateReply) end(ctx context.Context, s *Site) {
 		r.unknown, r.err = true, nil
 		return
 	}
+	if r.err == nil && r.before.err != nil {
+		// Terminating an instance that has ended succeeds too, so the failed check is made up for.
+		if late := r.ask(ctx, s); late.found.End == drivers.EndRevoked {
+			r.before = late
+		}
+	}
 	if r.err != nil || !r.await {
 		return
 	}
