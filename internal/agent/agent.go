@@ -31,6 +31,8 @@ const (
 	requestTimeout = 30 * time.Second
 	// drainLimit bounds the last checkpoints of an agent that is leaving, unless a job grants more.
 	drainLimit = 2 * time.Minute
+
+	writingStatus = "writing the status"
 )
 
 // beforeControl holds until a Control is read, so that an instance that never gets one still ends.
@@ -299,9 +301,8 @@ func (a *agent) readControl(ctx context.Context) (control wire.Control, err erro
 // report writes the status on every change and heartbeat.
 func (a *agent) report(ctx context.Context) {
 	for ctx.Err() == nil {
-		a.mu.Lock()
-		heartbeat, poll := a.control.Heartbeat, a.control.Poll
-		a.mu.Unlock()
+		control := a.latestControl()
+		heartbeat, poll := control.Heartbeat, control.Poll
 		// Short tasks change the status far more often than it is read, or than a bucket lets one object be written.
 		pause := min(poll, heartbeat) / 5
 		if sleep(ctx, pause) != nil {
@@ -315,7 +316,7 @@ func (a *agent) report(ctx context.Context) {
 		}
 		_ = retry(ctx, func() error { // gives up only when ctx ends
 			err := a.writeStatus(ctx)
-			a.logFailure("writing the status", err)
+			a.logFailure(writingStatus, err)
 			return err
 		})
 	}
@@ -341,10 +342,17 @@ func (a *agent) writeStatus(ctx context.Context) error {
 	return put(ctx, a.bucket, wire.StatusKey(a.Prefix), "application/json", data)
 }
 
+func (a *agent) latestControl() wire.Control {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.control
+}
+
 // logFailure logs the first of a run of failures at one activity.
 func (a *agent) logFailure(doing string, err error) {
-	failed := err != nil && !errors.Is(err, context.Canceled)
-	if before, _ := a.failing.Swap(doing, failed); failed && before != true {
+	if err == nil || errors.Is(err, context.Canceled) {
+		a.failing.Delete(doing)
+	} else if _, before := a.failing.Swap(doing, true); !before {
 		a.Logger.Warn(doing, "error", err)
 	}
 }

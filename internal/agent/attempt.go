@@ -45,6 +45,7 @@ type attempt struct {
 	id    string
 	dir   string
 	speed float64
+	node  *wire.Node // nil outside a group
 	drop  context.CancelFunc
 
 	// One goroutine at a time uses these.
@@ -62,7 +63,7 @@ type attempt struct {
 // begin starts an attempt. The caller holds a.mu.
 func (a *agent) begin(ctx context.Context, o orders, speed float64) *attempt {
 	t := &attempt{
-		agent: a, id: o.ID, dir: filepath.Join(a.Dir, "attempt-"+url.QueryEscape(o.ID)), speed: speed,
+		agent: a, id: o.ID, dir: filepath.Join(a.Dir, "attempt-"+url.QueryEscape(o.ID)), speed: speed, node: o.Node,
 		how: o.Checkpoint, lineage: lineage{keys: slices.Clone(o.Restore)},
 		orders: o, ordersChange: make(chan struct{}), status: wire.AttemptStatus{ID: o.ID, Phase: wire.PhaseStarting},
 	}
@@ -98,10 +99,10 @@ func (t *attempt) finish(err error) {
 	nudge(t.agent.ended)
 }
 
-// save uploads dirs as the next manifest, waiting out a bucket that fails.
-func (t *attempt) save(ctx context.Context, dirs checkpoint.Dirs, work time.Duration, result bool) (info checkpoint.Info, err error) {
+// save uploads dirs as the next manifest, unless opts has a later one, waiting out a bucket that fails.
+func (t *attempt) save(ctx context.Context, dirs checkpoint.Dirs, opts checkpoint.SaveOptions) (info checkpoint.Info, err error) {
 	o, _ := t.current()
-	opts := checkpoint.SaveOptions{Prefix: o.Prefix, Sequence: t.snapshot().Checkpoints + 1, Work: work, Result: result, Base: t.lineage.base}
+	opts.Prefix, opts.Sequence, opts.Base = o.Prefix, max(opts.Sequence, t.snapshot().Checkpoints+1), t.lineage.base
 	err = t.waitOutBucket(ctx, func() error {
 		info, err = t.agent.store.Save(ctx, dirs, opts)
 		t.agent.moved.Add(info.Uploaded)

@@ -45,6 +45,9 @@ func (t *attempt) restore(ctx context.Context) error {
 		info, err := t.unpack(ctx, key)
 		if errors.Is(err, checkpoint.ErrCorrupt) || errors.Is(err, errOtherMode) {
 			t.update(func(s *wire.AttemptStatus) { s.Corrupt, s.Warning = append(s.Corrupt, key), err.Error() })
+			if t.node != nil {
+				return errStopped // the whole group must fall back
+			}
 			continue
 		} else if err != nil {
 			return err
@@ -67,6 +70,9 @@ func (t *attempt) unpack(ctx context.Context, key string) (info checkpoint.Info,
 	dirs := t.dirs()
 	if err := emptyFolders(t.dir, t.workDir(), dirs.Checkpoint, dirs.Output, filepath.Dir(t.requestFile())); err != nil {
 		return info, err
+	}
+	if t.borrowsCheckpoint() {
+		dirs.Output = ""
 	}
 	if key != "" {
 		info, err = t.fetch(ctx, key, dirs)
@@ -108,7 +114,7 @@ func (t *attempt) fetch(ctx context.Context, key string, dirs checkpoint.Dirs) (
 // blamesCheckpoint reports whether a program's failure may be the fault of what
 // it was started from: files that were copied without its word that they were whole.
 func (t *attempt) blamesCheckpoint(p *program) bool {
-	if o, _ := t.current(); slices.Contains(o.RetryOn, p.exitCode()) {
+	if o, _ := t.current(); slices.Contains(o.RetryOn, p.exitCode()) || t.node != nil {
 		return false
 	}
 	soon := time.Since(p.began) < max(10*time.Second, t.wallTime(10*time.Minute))

@@ -65,6 +65,6 @@ func (s *supervisor) saveResult(ctx context.Context) error {
 		name, _ := filepath.Rel(outputFolder, outputs[i].Name)
 		s.warn("the output %q is stored as a link to %q, without data: that is no file in the task's own folders", name, outputs[i].Target)
 	}
-	_, err = s.save(ctx, checkpoint.Dirs{Output: dir}, s.snapshot().Work, true)
+	_, err = s.save(ctx, checkpoint.Dirs{Output: dir}, checkpoint.SaveOptions{Work: s.snapshot().Work, Result: true})
 	return err
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tenure/tenure/internal/stage"
 	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/spot/checkpoint"
 )
 
 // A saver takes one attempt's checkpoints, one at a time.
@@ -36,6 +37,7 @@ type saver struct {
 	hasSaved         bool
 	writers          writers
 	signals          signals
+	meetings         int // with the other nodes, for a checkpoint
 }
 
 type signatures struct{ state, outputs uint64 }
@@ -60,6 +62,9 @@ type capture struct {
 	takenAt, work time.Duration
 	// inPlace is set if there was no room for a copy, and the stage holds links.
 	inPlace bool
+	// A part of a group's checkpoint has the meeting that makes it, and the sequence number agreed there.
+	meeting  *meeting
+	sequence int
 }
 
 // restored tells the saver that the folders have been filled afresh.
@@ -97,8 +102,14 @@ func (s *saver) run(taking, uploading context.Context, p *program) {
 }
 
 func (s *saver) checkpoint(taking, uploading context.Context) error {
-	c := &capture{began: time.Now()}
-	resume, err := s.bringToRest(taking, c)
+	if s.savesTogether() {
+		return s.checkpointTogether(taking, uploading)
+	}
+	return s.take(taking, uploading, &capture{began: time.Now()}, s.bringToRest)
+}
+
+func (s *saver) take(taking, uploading context.Context, c *capture, bringToRest func(context.Context, *capture) (func() error, error)) error {
+	resume, err := bringToRest(taking, c)
 	if err == nil {
 		s.stopClock()
 		if c.answer {
@@ -132,17 +143,12 @@ func (s *saver) bringToRest(ctx context.Context, c *capture) (resume func() erro
 		return s.dump(c)
 	case modeRequest:
 		s.copyAhead(ctx)
-		release := func() error {
-			s.program.group.Resume() // it may have answered at the last moment
-			_ = os.Remove(s.requestFile() + wire.HoldSuffix)
-			return nil
-		}
 		if err := s.request(ctx); err != nil {
-			return release, err
+			return s.release, err
 		}
 		c.answer = true
 		resume, _, err := s.pause(c)
-		return func() error { return errors.Join(resume(), release()) }, err
+		return func() error { return errors.Join(resume(), s.release()) }, err
 	}
 	s.copyAhead(ctx)
 	s.stopClock()
@@ -151,6 +157,13 @@ func (s *saver) bringToRest(ctx context.Context, c *capture) (resume func() erro
 	}
 	resume, _, err = s.pause(c)
 	return resume, err
+}
+
+// release lets a program go on that has been sent a request.
+func (s *saver) release() error {
+	s.program.group.Resume() // it may have answered at the last moment
+	_ = os.Remove(s.requestFile() + wire.HoldSuffix)
+	return nil
 }
 
 // copyAhead shortens the coming pause, unless the checkpoint is in a hurry.
@@ -183,7 +196,7 @@ func (s *saver) copy(ctx context.Context, c *capture) error {
 	c.takenAt = s.snapshot().Work
 	c.work = s.workIn(c)
 	err := s.stage.Update(ctx, c.all())
-	if err == nil && s.how.Mode == modeSnapshot && !s.ordered(c.served) && c.signatures() == s.stored && !c.written {
+	if err == nil && s.how.Mode == modeSnapshot && c.meeting == nil && !s.ordered(c.served) && c.signatures() == s.stored && !c.written {
 		s.note(c) // a second upload would only push an older save out of the lineage
 		return nil
 	}
@@ -199,7 +212,7 @@ func (s *saver) copy(ctx context.Context, c *capture) error {
 		return errors.Join(err, s.stage.Clear())
 	}
 	s.pending = c
-	if c.inPlace {
+	if c.inPlace && !(c.last && s.savesTogether()) { // that one has yet to be agreed on
 		return s.upload(ctx)
 	}
 	return nil
@@ -254,8 +267,15 @@ func (s *saver) upload(ctx context.Context) error {
 		return nil
 	}
 	s.pending = nil
+	if c.meeting != nil {
+		return c.meeting.commitInTurn(ctx, s.node, func() error { return s.commit(ctx, c) })
+	}
+	return s.commit(ctx, c)
+}
+
+func (s *saver) commit(ctx context.Context, c *capture) error {
 	s.log.flush() // what a restart will not print again
-	info, err := s.save(ctx, dirsIn(s.path(stageFolder)), c.work, false)
+	info, err := s.save(ctx, dirsIn(s.path(stageFolder)), checkpoint.SaveOptions{Work: c.work, Sequence: c.sequence})
 	_ = os.RemoveAll(s.stagedImage()) // the next rename reports one that is still there
 	if c.inPlace || s.stage.Crowds(c.all()) {
 		s.agent.logFailure("removing a stage", s.stage.Clear())
@@ -299,8 +319,11 @@ func (s *saver) captureLastSave(ctx context.Context) bool {
 	return true
 }
 
-// keepLastSave checkpoints what a program saved as it exited.
-func (s *saver) keepLastSave(ctx context.Context) {
-	s.captureLastSave(ctx)
-	s.uploadPending(ctx)
+// keepLastSave checkpoints what a program saved as it exited, and reports whether there was anything.
+func (s *saver) keepLastSave(ctx context.Context) bool {
+	if s.savesTogether() {
+		return s.keepLastSaveTogether(ctx)
+	}
+	defer s.uploadPending(ctx)
+	return s.captureLastSave(ctx)
 }

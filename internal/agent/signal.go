@@ -24,6 +24,12 @@ type signals struct {
 
 func (g *signals) newProcess() { *g = signals{restarts: g.restarts} }
 
+func (g *signals) send() {
+	if g.sent = time.Now(); g.unanswered.IsZero() {
+		g.unanswered = g.sent
+	}
+}
+
 func (g *signals) answer() {
 	if !g.unanswered.IsZero() {
 		g.unanswered, g.answered = time.Time{}, time.Now()
@@ -36,10 +42,7 @@ func (s *saver) notify() bool {
 	if !s.program.notify(s.how.Signal) {
 		return false
 	}
-	s.signals.sent = time.Now()
-	if s.signals.unanswered.IsZero() {
-		s.signals.unanswered = s.signals.sent
-	}
+	s.signals.send()
 	return true
 }
 
@@ -164,11 +167,15 @@ func (s *saver) prepareRestart(ctx context.Context) (saved bool) {
 	}
 	if !saved && !answered {
 		s.served, _ = s.current()
-		s.warn("the program exited on %s without saving; it starts again from its last checkpoint", s.how.Signal)
+		s.warnExitUnsaved()
 	}
 	// It may really have finished or failed, which only a run without a signal can show.
 	if !saved && (!answered || s.signals.restarts == 1) {
 		s.undisturbedUntil = time.Now().Add(2 * ran)
 	}
 	return saved
+}
+
+func (t *attempt) warnExitUnsaved() {
+	t.warn("the program exited on %s without saving; it starts again from its last checkpoint", t.how.Signal)
 }

@@ -96,6 +96,9 @@ func (s *supervisor) launch(ctx context.Context) (*program, error) {
 			return nil, s.log.explain(fmt.Errorf("restore command: %w", err))
 		}
 	}
+	if err := s.awaitGroup(ctx); err != nil {
+		return nil, err
+	}
 	var p *program
 	var err error
 	if s.hasImage() {
@@ -127,6 +130,9 @@ func (s *supervisor) newLauncher(ctx context.Context, order wire.Attempt) (*laun
 		}
 	}
 	maps.Copy(l.env, order.Env)
+	if order.Node != nil {
+		maps.Copy(l.env, order.Node.Variables())
+	}
 	l.dir = filepath.Join(home, workFolder)
 	l.env[wire.EnvTaskIndex] = strconv.Itoa(order.TaskIndex)
 	l.env[wire.EnvAttempt] = strconv.Itoa(order.Number)

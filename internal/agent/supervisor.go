@@ -34,6 +34,12 @@ func (t *attempt) run(ctx context.Context) error {
 		return err
 	}
 	defer log.close()
+	if t.node != nil {
+		var giveUp context.CancelFunc
+		ctx, giveUp = context.WithCancel(ctx)
+		defer giveUp()
+		go t.watchGroup(ctx, giveUp)
+	}
 	s := &supervisor{attempt: t, log: log, saver: &saver{attempt: t, log: log, stage: stage.New(t.path(stageFolder))}}
 	defer func() { t.agent.logFailure("removing a stage", s.saver.stage.Clear()) }()
 	wanted, cancel := t.until(ctx, func(o orders) bool { return o.Stop == wire.StopNow })
@@ -44,6 +50,11 @@ func (t *attempt) run(ctx context.Context) error {
 		if err == nil {
 			err = s.data.Check()
 		}
+	}
+	if err == nil && t.node != nil && t.node.Rank == 0 {
+		err = s.gather(wanted)
+	} else if t.node != nil {
+		log.flush() // the leader's result ends this attempt at once
 	}
 	if err != nil {
 		return err
@@ -90,6 +101,8 @@ func (s *supervisor) runToEnd(ctx, wanted context.Context) error {
 		case interrupted || signalled && starting.Err() != nil:
 			s.saver.keepLastSave(wanted)
 			return errStopped
+		case signalled && s.node != nil:
+			return s.yield(wanted)
 		case signalled:
 			start = s.start
 			if s.saver.prepareRestart(wanted) {

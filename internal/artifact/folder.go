@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/tenure/tenure/spot/checkpoint"
 )
@@ -28,8 +29,9 @@ func CheckFetchable(dir string) error {
 	return CheckWritable(dir)
 }
 
-// Fetch writes a checkpoint or result into dir. Each of its two folders appears whole or not at all.
-func Fetch(ctx context.Context, checkpoints *checkpoint.Store, manifest, dir string) (checkpoint.Info, error) {
+// Fetch writes a checkpoint or result into dir, and the parts of nodes 1 and up
+// into folders there. Each folder appears whole or not at all.
+func Fetch(ctx context.Context, checkpoints *checkpoint.Store, manifest string, parts []string, dir string) (checkpoint.Info, error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return checkpoint.Info{}, err
 	}
@@ -38,8 +40,17 @@ func Fetch(ctx context.Context, checkpoints *checkpoint.Store, manifest, dir str
 		return checkpoint.Info{}, err
 	}
 	defer os.RemoveAll(work)
-	info, err := checkpoints.Restore(ctx, manifest, checkpoint.Dirs{Checkpoint: filepath.Join(work, fetchedFolders[0]), Output: filepath.Join(work, fetchedFolders[1])})
-	for _, name := range fetchedFolders {
+	restore := func(key, dir string) (checkpoint.Info, error) {
+		return checkpoints.Restore(ctx, key, checkpoint.Dirs{Checkpoint: filepath.Join(dir, fetchedFolders[0]), Output: filepath.Join(dir, fetchedFolders[1])})
+	}
+	info, err := restore(manifest, work)
+	names := slices.Clone(fetchedFolders)
+	for i := 0; i < len(parts) && err == nil; i++ {
+		name := fmt.Sprintf("node-%d", i+1)
+		names = append(names, name)
+		_, err = restore(parts[i], filepath.Join(work, name))
+	}
+	for _, name := range names {
 		if err == nil {
 			_ = removeEmptyFolder(filepath.Join(dir, name)) // if it has just been filled, the rename fails
 			err = os.Rename(filepath.Join(work, name), filepath.Join(dir, name))

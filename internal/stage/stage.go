@@ -103,7 +103,7 @@ func (s *Stage) Writes(entries []Entry) (open, written []string) {
 		}
 		if copied := s.staged[e.Name]; copied != nil {
 			copied.held, copied.current = writing, copied.current && known && !writing
-			if writing && copied.source == identify(e.Info) && !sameContent(e.Path, filepath.Join(s.dir, e.Name)) {
+			if writing && copied.source == identify(e.Info) && !SameContent(e.Path, filepath.Join(s.dir, e.Name)) {
 				copied.rewritten = true
 			}
 		}
@@ -118,8 +118,8 @@ func (s *Stage) Writes(entries []Entry) (open, written []string) {
 	return open, written
 }
 
-// sameContent compares two files of one size.
-func sameContent(a, b string) bool {
+// SameContent compares two regular files.
+func SameContent(a, b string) bool {
 	var files [2]*os.File
 	for i, name := range []string{a, b} {
 		file, err := os.Open(name)

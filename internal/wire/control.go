@@ -66,6 +66,7 @@ type Attempt struct {
 	Inputs  []Input           `json:"inputs,omitempty"`
 	Setup   *Setup            `json:"setup,omitempty"`
 	Data    []Data            `json:"data,omitempty"`
+	Node    *Node             `json:"node,omitempty"`
 	// SpareData is how many bytes the instance may keep of data that no attempt is using.
 	SpareData int64 `json:"spare_data,omitempty"`
 

@@ -53,11 +53,11 @@ func (d *Dataset) Key(f DataFile) string {
 	return d.Prefix + f.Path
 }
 
-// ControlFormat is the newest format of a Control. Format 2 adds Setup and Data.
+// ControlFormat is the newest format of a Control. Format 2 adds Setup, Data and Node.
 const ControlFormat = 2
 
 // Prepares reports whether the attempt needs an agent that reads format 2.
-func (a *Attempt) Prepares() bool { return a.Setup != nil || len(a.Data) > 0 }
+func (a *Attempt) Prepares() bool { return a.Setup != nil || len(a.Data) > 0 || a.Node != nil }
 
 // LeastFormat is the oldest format that can say what c does. An agent that
 // knows only an older one must leave, rather than run a task without its data.

@@ -58,6 +58,9 @@ type AttemptStatus struct {
 	Error    string `json:"error,omitempty"` // why the phase is PhaseFailed
 	// Withdrawn is set with PhaseStopped if the attempt never left the queue.
 	Withdrawn bool `json:"withdrawn,omitempty"`
+	// Yielded is set with PhaseStopped if a node's program has exited on our signal, and Unsaved if it saved nothing first.
+	Yielded bool `json:"yielded,omitempty"`
+	Unsaved bool `json:"unsaved,omitempty"`
 }
 
 // Phase is where an attempt is in its life.

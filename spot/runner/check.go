@@ -149,7 +149,7 @@ func (c *preflight) checkLaunches(ctx context.Context, p drivers.Provider) {
 		if tasks[k] == 0 {
 			kinds = append(kinds, k)
 		}
-		tasks[k]++
+		tasks[k] += max(t.Nodes, 1)
 	}
 	// A check makes no instance, so the agent that it names need not exist.
 	agent := drivers.AgentBinary{Key: "agents/check", SHA256: strings.Repeat("0", 64)}
@@ -159,7 +159,7 @@ func (c *preflight) checkLaunches(ctx context.Context, p drivers.Provider) {
 			Agents: map[string]drivers.AgentBinary{"amd64": agent, "arm64": agent},
 		}}
 		share := max(c.job.Share, 1)
-		count := min((tasks[k]+share-1)/share, c.job.Limits.parallel())
+		count := min((tasks[k]+share-1)/share, c.job.parallel())
 		c.checkLaunch(ctx, p, spec, count)
 		if c.job.Deadline > 0 {
 			spec.OnDemand = true

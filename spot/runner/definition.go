@@ -113,11 +113,13 @@ func (j Job) fingerprint(files []byte, data datasets) (string, error) {
 		Env            map[string]string   `json:",omitempty"`
 		Setup, Data    []string            `json:",omitempty"`
 		Matrix         map[string][]string `json:",omitempty"`
+		Nodes          string              `json:",omitempty"`
 	}
 	hash, orders := sha256.New(), data.orders()
 	fmt.Fprintln(hash, definition{Job: j}.stages())
 	for _, t := range j.distinctTasks() {
-		if err := json.NewEncoder(hash).Encode(identity{t.Name, t.Image, t.Needs, t.Command, t.Env, j.Setup, orders.digests(t), t.Matrix}); err != nil {
+		id := identity{t.Name, t.Image, t.Needs, t.Command, t.Env, j.Setup, orders.digests(t), t.Matrix, j.layout(t)}
+		if err := json.NewEncoder(hash).Encode(id); err != nil {
 			return "", err
 		}
 	}
@@ -133,7 +135,7 @@ func (r *Runner) compile(d definition) (spec core.Spec, err error) {
 		Bidding:        market.Bidding{Everywhere: j.Bid != ""},
 		CheckpointCost: j.Checkpoint.Cost, Restart: j.Checkpoint.Restart, MaxInterval: j.Checkpoint.MaxInterval, CheckpointPolicy: r.opts.CheckpointPolicy,
 		Replication: r.opts.ReplicationPolicy, MaxCopies: j.Replication.maxCopies(), SoftDeadline: j.Replication.SoftDeadline,
-		Parallel: j.Limits.parallel(), Failures: j.Limits.failures(), TimeLimit: j.Limits.Time, SpendLimit: j.Limits.Spend,
+		Parallel: j.parallel(), Failures: j.Limits.failures(), TimeLimit: j.Limits.Time, SpendLimit: j.Limits.Spend,
 	}
 	data := d.Data.orders()
 	if spec.Bag > 0 {
@@ -186,5 +188,11 @@ func (j Job) taskSpec(t member, data dataOrders) core.TaskSpec {
 	case ModeCommand:
 		orders.Checkpoint.Save, orders.Checkpoint.Restore = k.Save, k.Restore
 	}
-	return core.TaskSpec{Name: t.Name, Needs: t.Needs, NeedDirs: t.needDirs, Work: t.Work, Resources: t.Resources, Orders: orders}
+	spec := core.TaskSpec{Name: t.Name, Needs: t.Needs, NeedDirs: t.needDirs, Work: t.Work, Resources: t.Resources, Orders: orders}
+	if t.Nodes > 1 {
+		spec.Nodes, spec.SavesAll = t.Nodes, k.From == fromAll
+	} else if t.Nodes == 1 {
+		spec.Orders.Env = merged(t.Env, wire.SoleNode())
+	}
+	return spec
 }

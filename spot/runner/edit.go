@@ -128,6 +128,8 @@ func (e *edit) change(i int) string {
 		return "its command has changed"
 	case was.Image != is.Image:
 		return "its image has changed"
+	case e.before.Job.layout(was.Task) != e.after.Job.layout(is.Task):
+		return "its nodes have changed"
 	case how != "":
 		return fmt.Sprintf("its variable %s %s", variable, how)
 	case !maps.Equal(was.needsByDir(), is.needsByDir()):

@@ -21,6 +21,7 @@ var ErrNothingSaved = errors.New("nothing is saved")
 // Fetch writes a task's result, or else its newest intact checkpoint, to the
 // folders "checkpoint" and "output" in dir, which must be missing or empty. For
 // a task that failed without any checkpoint it writes what that left, up to 1 GiB.
+// Where each node has its own checkpoint, rank R's has the same two folders in "node-R".
 // It works in any state of the job, with or without a controller. An empty name
 // is the latest job, and an empty task is the job's only one.
 func (r *Runner) Fetch(ctx context.Context, name, task, dir string) (checkpoint.Info, error) {
@@ -51,15 +52,15 @@ func (r *Runner) Fetch(ctx context.Context, name, task, dir string) (checkpoint.
 		if err != nil {
 			return checkpoint.Info{}, err
 		}
-		i := slices.IndexFunc(manifests, func(key string) bool { return !slices.Contains(tried, key) })
+		i := slices.IndexFunc(manifests, func(saved core.Saved) bool { return !slices.Contains(tried, saved.Manifest) })
 		if i < 0 || len(tried) == maxFetchTries {
 			return checkpoint.Info{}, damage
 		}
-		info, err := artifact.Fetch(ctx, f.checkpoints, manifests[i], dir)
+		info, err := artifact.Fetch(ctx, f.checkpoints, manifests[i].Manifest, manifests[i].Parts, dir)
 		if !errors.Is(err, checkpoint.ErrCorrupt) {
 			return info, err
 		}
-		tried, damage = append(tried, manifests[i]), err
+		tried, damage = append(tried, manifests[i].Manifest), err
 		view, _, err = r.reload(ctx, f.job)
 		if err != nil {
 			return checkpoint.Info{}, err
@@ -75,7 +76,7 @@ type fetcher struct {
 }
 
 // manifests lists what the task has saved, best first.
-func (f fetcher) manifests(ctx context.Context, view record.Reader) (keys []string, err error) {
+func (f fetcher) manifests(ctx context.Context, view record.Reader) (newest []core.Saved, err error) {
 	var t *core.TaskRecord
 	err = core.Tasks.Scan(ctx, view, f.job, "", func(row record.Row) error {
 		if found, err := core.Tasks.Decode(row); err == nil && (f.task == "" || found.Name == f.task) {
@@ -86,13 +87,14 @@ func (f fetcher) manifests(ctx context.Context, view record.Reader) (keys []stri
 	if err != nil || t == nil {
 		return nil, err
 	} else if t.Result != nil {
-		return []string{t.Result.Manifest}, nil
+		return []core.Saved{*t.Result}, nil
 	}
-	var newest []checkpoint.Info
-	var lastResort []string
+	var lastResort []core.Saved
 	for _, a := range slices.Backward(t.Attempts) {
 		prefix := core.AttemptPrefix(f.job, a.ID)
-		if a.State == core.AttemptOver {
+		if a.Follows() {
+			continue
+		} else if a.State == core.AttemptOver {
 			if a.ExitCode == nil || len(lastResort) > 0 {
 				continue
 			}
@@ -100,7 +102,7 @@ func (f fetcher) manifests(ctx context.Context, view record.Reader) (keys []stri
 			if err != nil {
 				return nil, err
 			} else if len(left) > 0 {
-				lastResort = append(lastResort, left[0].Key)
+				lastResort = append(lastResort, core.Saved{Manifest: left[0].Key})
 			}
 			continue
 		}
@@ -109,19 +111,21 @@ func (f fetcher) manifests(ctx context.Context, view record.Reader) (keys []stri
 		if err != nil {
 			return nil, err
 		}
-		slices.Reverse(infos)
-		newest = append(newest, infos...)
+		for _, info := range slices.Backward(infos) {
+			saved := core.Saved{Manifest: info.Key, Work: info.Work}
+			if !info.Result {
+				saved.Parts = t.Parts(f.job, a, info.Sequence)
+			}
+			newest = append(newest, saved)
+		}
 	}
 	for _, saved := range t.Lineage {
 		if saved.Doubted {
-			lastResort = append(lastResort, saved.Manifest)
+			lastResort = append(lastResort, saved)
 		} else {
-			newest = append(newest, checkpoint.Info{Key: saved.Manifest, Work: saved.Work})
+			newest = append(newest, saved)
 		}
 	}
-	slices.SortStableFunc(newest, func(a, b checkpoint.Info) int { return cmp.Compare(b.Work, a.Work) })
-	for _, info := range newest {
-		keys = append(keys, info.Key)
-	}
-	return append(keys, lastResort...), nil
+	slices.SortStableFunc(newest, func(a, b core.Saved) int { return cmp.Compare(b.Work, a.Work) })
+	return append(newest, lastResort...), nil
 }

@@ -46,6 +46,9 @@ type Job struct {
 	Tasks int
 	// Graph lists named tasks in place of Tasks. In a file it is "tasks" written as a list.
 	Graph []Task
+	// Nodes is how many instances, of one zone, run each task together. If it is
+	// set, they see $TENURE_NODE_RANK, $TENURE_NODES and $TENURE_LEADER.
+	Nodes int
 	// Work is the estimated run time of one task. If 0, it is estimated from similar earlier runs.
 	Work time.Duration
 	Env  map[string]string
@@ -99,6 +102,7 @@ type Task struct {
 	Work      time.Duration
 	Env       map[string]string // added to the job's
 	Resources drivers.Resources
+	Nodes     int
 	// Inputs and Matrix are added to the job's. With a Matrix or an Each, the
 	// Task is a stage of many, named NAME/VALUES. Of a stage that it needs, each
 	// gets the tasks that agree with it on the variables, or the Each, that the two share.
@@ -139,6 +143,9 @@ type Checkpoint struct {
 	// Paths are further files and folders that belong to a checkpoint, as
 	// patterns of path.Match relative to the working directory.
 	Paths []string
+	// From says whose folders make a checkpoint of several nodes: "leader", the
+	// default, after which every node gets those of rank 0, or "all".
+	From string
 	// Save and Restore are the commands of ModeCommand.
 	Save, Restore []string
 	// Cost is the first guess at how long a checkpoint takes; measurements replace it.
@@ -174,7 +181,7 @@ type Replication struct {
 // Limits bound what a job may use.
 type Limits struct {
 	// Parallel is the most instances at once, not counting one that waits to
-	// take over from another. 0 means 32.
+	// take over from another. 0 means 32, or the nodes of one task if those are more.
 	Parallel int
 	// Failures is the number of failed runs at which a task is given up. 0
 	// means 3. A lost instance is not a failed run.
@@ -187,7 +194,7 @@ type Limits struct {
 	TaskTime time.Duration
 }
 
-func (l Limits) parallel() int { return cmp.Or(l.Parallel, 32) }
+func (j Job) parallel() int    { return cmp.Or(j.Limits.Parallel, max(32, j.mostNodes())) }
 func (l Limits) failures() int { return cmp.Or(l.Failures, 3) }
 
 func (j Job) startFolder() string {
@@ -209,6 +216,7 @@ func (j Job) tasks() []Task {
 		}
 		t.Image = cmp.Or(t.Image, j.Image)
 		t.Work = cmp.Or(t.Work, j.Work)
+		t.Nodes = cmp.Or(t.Nodes, j.Nodes)
 		t.CheckpointMode = cmp.Or(t.CheckpointMode, j.Checkpoint.Mode, ModeNone)
 		t.Resources = drivers.Resources{
 			CPUs:   cmp.Or(t.Resources.CPUs, j.Resources.CPUs),

@@ -127,6 +127,7 @@ type jobFile struct {
 	Matrix     matrixValue
 	Setup      commandValue
 	Tasks      tasksValue
+	Nodes      countValue
 	Work       durationValue
 	Env        map[string]string
 	Secrets    map[string]string
@@ -137,6 +138,7 @@ type jobFile struct {
 	Share      shareValue
 	Checkpoint struct {
 		Mode, Signal, Policy string
+		From                 string
 		Save, Restore        commandValue
 		Paths                []string
 		Cost, Restart        durationValue
@@ -164,6 +166,7 @@ type taskFile struct {
 	Work           durationValue
 	Env            map[string]string
 	Resources      resourcesFile
+	Nodes          countValue
 	Inputs         map[string]string
 	Each           string
 	Matrix         matrixValue
@@ -191,10 +194,11 @@ func (f jobFile) job() Job {
 	job := Job{
 		Name: f.Name, Command: f.Command, Image: f.Image, Files: f.Files, StartFrom: f.StartFrom, Tasks: int(f.Tasks.count),
 		Work: time.Duration(f.Work), Env: f.Env, Secrets: f.Secrets, Registry: f.Registry, Resources: f.Resources.resources(),
-		Deadline: time.Duration(f.Deadline), OnDemand: f.OnDemand, Bid: f.Bid, Share: int(f.Share),
+		Deadline: time.Duration(f.Deadline), OnDemand: f.OnDemand, Bid: f.Bid, Share: int(f.Share), Nodes: int(f.Nodes),
 		Checkpoint: Checkpoint{
 			Mode: Mode(strings.ToLower(c.Mode)), Signal: strings.ToUpper(c.Signal), Save: c.Save, Restore: c.Restore, Policy: c.Policy,
 			Paths: c.Paths, Cost: time.Duration(c.Cost), Restart: time.Duration(c.Restart), MaxInterval: time.Duration(c.MaxInterval),
+			From: strings.ToLower(c.From),
 		},
 		Replication: Replication{
 			Policy: strings.ToLower(f.Replication.Policy), Max: int(f.Replication.Max),
@@ -210,7 +214,7 @@ func (f jobFile) job() Job {
 		job.Graph = append(job.Graph, Task{
 			Name: t.Name, Needs: t.Needs, Command: t.Command, Image: t.Image, Work: time.Duration(t.Work),
 			Env: t.Env, Resources: t.Resources.resources(), CheckpointMode: Mode(strings.ToLower(t.CheckpointMode)),
-			Inputs: t.Inputs, Each: t.Each, Matrix: t.Matrix,
+			Inputs: t.Inputs, Each: t.Each, Matrix: t.Matrix, Nodes: int(t.Nodes),
 		})
 	}
 	return job

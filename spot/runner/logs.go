@@ -90,7 +90,11 @@ func (c *logCopier) copy(ctx context.Context, t *core.TaskRecord) (err error) {
 		if c.complete[a.ID] {
 			continue
 		}
-		c.out.next, c.complete[a.ID] = fmt.Sprintf("== task %s, attempt %d ==\n", t.Name, a.Number), a.State == core.AttemptOver
+		node := ""
+		if a.Node != nil {
+			node = fmt.Sprintf(", node %d", a.Node.Rank)
+		}
+		c.out.next, c.complete[a.ID] = fmt.Sprintf("== task %s, attempt %d%s ==\n", t.Name, a.Number, node), a.State == core.AttemptOver
 		if c.copied[a.ID], err = link.CopyLog(ctx, c.bucket, core.AttemptPrefix(c.job, a.ID), c.copied[a.ID], c.out); err != nil {
 			return err
 		}

@@ -63,7 +63,7 @@ func (s *submission) inherit(e *edit, sameBucket bool) {
 		case old != nil && len(old.Lineage) > 0 && sameBucket && (why == unfinished || s.keepCheckpoints):
 			t.Estimate, t.CPU = old.Estimate, old.CPU
 			for _, saved := range old.Lineage {
-				t.Lineage = append(t.Lineage, core.Saved{Manifest: saved.Manifest, Work: saved.Work})
+				t.Lineage = append(t.Lineage, core.Saved{Manifest: saved.Manifest, Parts: saved.Parts, Work: saved.Work})
 			}
 			s.legacy.tasks, why = append(s.legacy.tasks, t), why+"; it goes on from its checkpoint"
 		}

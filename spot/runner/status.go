@@ -250,11 +250,11 @@ func describeTask(t *core.TaskRecord) TaskStatus {
 		status.State = TaskState(t.State)
 	}
 	for _, a := range t.Attempts {
-		if a.State != core.AttemptQueued {
+		if a.State != core.AttemptQueued && !a.Follows() {
 			status.Attempts++
 		}
-		// A rival of the attempt that succeeded may have failed later.
-		if a.ExitCode != nil && (t.State != core.TaskSucceeded || *a.ExitCode == 0) {
+		// A rival of the attempt that succeeded may have failed later, and one node's success is not the task's.
+		if a.ExitCode != nil && (t.State == core.TaskSucceeded) == (*a.ExitCode == 0) {
 			status.ExitCode = a.ExitCode
 		}
 	}

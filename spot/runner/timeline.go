@@ -44,9 +44,13 @@ func (r *Runner) Attempts(ctx context.Context, name string) ([]AttemptReport, er
 		if err != nil {
 			return nil // Status reports a damaged record
 		}
+		var saves []time.Time
 		for _, a := range t.Attempts {
+			if !a.Follows() {
+				saves = a.Saves // the leader's stand for its group's
+			}
 			if !a.Started.IsZero() {
-				attempts = append(attempts, describeAttempt(t, a, instances[a.Instance]))
+				attempts = append(attempts, describeAttempt(t, a, saves, instances[a.Instance]))
 			}
 		}
 		return nil
@@ -54,11 +58,11 @@ func (r *Runner) Attempts(ctx context.Context, name string) ([]AttemptReport, er
 	return attempts, err
 }
 
-func describeAttempt(t *core.TaskRecord, a *core.AttemptRecord, instance string) AttemptReport {
-	report := AttemptReport{Task: t.Name, Number: a.Number, Instance: instance, StartedAt: a.Started, EndedAt: a.Ended, Checkpoints: a.Saves}
+func describeAttempt(t *core.TaskRecord, a *core.AttemptRecord, saves []time.Time, instance string) AttemptReport {
+	report := AttemptReport{Task: t.Name, Number: a.Number, Instance: instance, StartedAt: a.Started, EndedAt: a.Ended, Checkpoints: saves}
 	var kept time.Time
-	if len(a.Saves) > 0 {
-		kept = a.Saves[len(a.Saves)-1]
+	if len(saves) > 0 {
+		kept = saves[len(saves)-1]
 	}
 	if succeeded := a.ExitCode != nil && *a.ExitCode == 0; !succeeded && !a.Ended.IsZero() {
 		report.Lost = max(a.Ended.Sub(cmp.Or(kept, a.Started)), 0)

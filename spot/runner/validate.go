@@ -137,6 +137,7 @@ func (j Job) Validate() error {
 	j.checkPreparation(&c)
 	j.checkGraph(&c)
 	j.checkSweeps(&c)
+	j.checkNodes(&c)
 	return c.err
 }
 

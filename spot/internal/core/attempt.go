@@ -23,6 +23,7 @@ type attempt struct {
 	ended     bool
 	failure   string
 	lostInput bool
+	excused   bool // its end is no fault of its program
 	settling  retry.Op
 
 	restored, warning string
@@ -33,18 +34,29 @@ type attempt struct {
 	cpu               time.Duration
 }
 
+func (a *attempt) dead() bool { return a.ended || a.lease.End != "" }
+
 func (a *attempt) prefix() string { return AttemptPrefix(a.task.job.id, a.ID) }
 
 // assign gives the instance a new attempt at a task, to start at once or to be queued.
 func (l *lease) assign(t *task, state AttemptState) {
+	a := l.addAttempt(t, state, t.nextNumber())
+	a.planCheckpoints()
+	a.amend()
+}
+
+func (t *task) nextNumber() int {
+	if t.history == nil || len(t.Attempts) == 0 {
+		return 1
+	}
+	return t.Attempts[len(t.Attempts)-1].Number + 1
+}
+
+func (l *lease) addAttempt(t *task, state AttemptState, number int) *attempt {
 	j := l.job
 	t.touch()
 	t.reestimate()
 	t.beginSubmission()
-	number := 1
-	if len(t.Attempts) > 0 {
-		number = t.Attempts[len(t.Attempts)-1].Number + 1
-	}
 	a := &attempt{
 		AttemptRecord: &AttemptRecord{ID: j.core.newID(), Number: number, Instance: l.Spec.ID, Created: j.now(), State: state, Work: t.savedWork()},
 		task:          t, lease: l, since: j.wall(), timesRestart: l.State.Launching(),
@@ -58,8 +70,7 @@ func (l *lease) assign(t *task, state AttemptState) {
 	t.refresh()
 	l.noteDegree()
 	l.noteData(t)
-	a.planCheckpoints()
-	a.amend()
+	return a
 }
 
 // amend records a change to an attempt's orders, for its instance to be told.
@@ -102,6 +113,9 @@ func (a *attempt) orders() wire.Attempt {
 	for _, saved := range a.Restore {
 		orders.Restore = append(orders.Restore, saved.Manifest)
 	}
+	if a.Node != nil {
+		a.placeInGroup(&orders)
+	}
 	return orders
 }
 
@@ -113,7 +127,7 @@ func (a *attempt) enter(state AttemptState) {
 
 // progressed takes in what the agent reports.
 func (a *attempt) progressed(s wire.AttemptStatus) {
-	if s.Withdrawn {
+	if s.Withdrawn && a.Node == nil {
 		a.erase()
 		return
 	}
@@ -129,10 +143,11 @@ func (a *attempt) progressed(s wire.AttemptStatus) {
 	}
 	j := a.task.job
 	a.Work, a.restored, a.cpu, j.peakMemory = s.Work, s.Restored, s.CPU, max(j.peakMemory, s.Memory)
-	if a.State == AttemptStarting && (s.Phase != wire.PhaseFailed || s.Work > 0) {
+	neverRan := s.Work == 0 && (s.Phase == wire.PhaseFailed || s.Phase == wire.PhaseStopped && a.Node != nil)
+	if a.State == AttemptStarting && !neverRan {
 		a.started(s)
 	}
-	if s.Checkpoints > a.Checkpoints {
+	if s.Checkpoints > a.Checkpoints && !a.Follows() {
 		if s.CheckpointCost > 0 {
 			j.record.CheckpointCost = blend(j.record.CheckpointCost, s.CheckpointCost)
 		}
@@ -141,7 +156,11 @@ func (a *attempt) progressed(s wire.AttemptStatus) {
 	if s.Warning != a.warning && s.Warning != "" {
 		a.emit(EventWarning, s.Work, s.Warning)
 	}
-	a.warning, a.ended = s.Warning, s.Phase.Over()
+	a.warning, a.ended, a.excused = s.Warning, s.Phase.Over(), s.Yielded
+	if t := a.task; s.Unsaved {
+		// It may really have finished or failed, which only a run without a signal can show.
+		t.undisturbedUntil = max(t.undisturbedUntil, 2*s.Work-t.savedWork())
+	}
 	a.task.recount()
 	switch s.Phase {
 	case wire.PhaseFailed:
@@ -159,7 +178,7 @@ func (a *attempt) started(s wire.AttemptStatus) {
 	j := a.task.job
 	a.enter(AttemptRunning)
 	var from time.Duration
-	if i := slices.IndexFunc(a.Restore, func(saved Saved) bool { return saved.Manifest == s.Restored }); i >= 0 {
+	if i := slices.IndexFunc(a.Restore, func(saved Saved) bool { return saved.has(s.Restored) }); i >= 0 {
 		from = a.Restore[i].Work
 	}
 	a.Started = a.timeOfWork(from)
@@ -209,14 +228,15 @@ func (r SavedListed) apply(c *Core) {
 		a.erase()
 		return
 	}
-	if r.Revoked || !a.lease.NoticeAt.IsZero() || a.lease.End == drivers.EndRevoked || a.Stop != "" || a.lostInput {
+	a.excused = a.excused || r.Revoked || !a.lease.NoticeAt.IsZero() || a.lease.End == drivers.EndRevoked || a.lostInput
+	if a.excused || a.Stop != "" && a.Node == nil {
 		a.failure = ""
 	}
 	var result *Saved
 	for _, m := range r.Manifests {
 		if m.Result {
 			result = &Saved{Manifest: m.Key, Work: m.Work}
-		} else if m.Sequence > a.Checkpoints {
+		} else if m.Sequence > a.Checkpoints && !a.Follows() {
 			a.checkpointed(m.Sequence, m.Work)
 		}
 	}
@@ -226,16 +246,14 @@ func (r SavedListed) apply(c *Core) {
 // finish ends an attempt for good, with its result if it has one.
 func (a *attempt) finish(result *Saved) {
 	t := a.task
-	a.detach()
-	a.State, a.Restore, a.Schedule, a.Ended = AttemptOver, nil, wire.Schedule{}, a.latest()
-	if result != nil {
-		a.ExitCode = new(0)
-	}
+	a.close(result)
 	// An attempt that went straight to the task's result has left nothing else.
-	if a.Checkpoints > 0 || result == nil || t.state.Finished() {
+	if a.Node == nil && (a.Checkpoints > 0 || result == nil || t.state.Finished()) {
 		t.Unpruned = append(t.Unpruned, a.ID)
 	}
 	switch {
+	case a.Node != nil:
+		a.finishNode(result)
 	case t.state == TaskSucceeded:
 	case result != nil && !t.state.Finished():
 		a.succeeded(result)
@@ -247,6 +265,14 @@ func (a *attempt) finish(result *Saved) {
 	t.refresh()
 	t.recount()
 	t.queueTransfers()
+}
+
+func (a *attempt) close(result *Saved) {
+	a.detach()
+	a.State, a.Restore, a.Schedule, a.Ended = AttemptOver, nil, wire.Schedule{}, a.latest()
+	if result != nil {
+		a.ExitCode = new(0)
+	}
 }
 
 // erase forgets an attempt that never began.
@@ -267,7 +293,7 @@ func (a *attempt) succeeded(result *Saved) {
 	t, l, j := a.task, a.lease, a.task.job
 	t.CPU = ""
 	t.Result, t.Error, t.Lineage, t.Suspect, t.FailedOn = result, "", nil, "", ""
-	t.OnDemandCost = l.Offer.OnDemandPrice * result.Work.Hours() / float64(max(l.slots, 1))
+	t.OnDemandCost = l.Offer.OnDemandPrice * result.Work.Hours() * float64(max(t.spec().Nodes, 1)) / float64(max(l.slots, 1))
 	j.earned.onDemandCost += t.OnDemandCost
 	t.class.duration = max(blend(t.class.duration, j.site.Wall(result.Work)), time.Millisecond)
 	l.succeeded()

@@ -35,22 +35,29 @@ func (t *task) launchBest(onDemand bool) *lease {
 }
 
 func (t *task) launchAt(at market.Placement) *lease {
-	j := t.job
+	if !t.job.affords(at.Price()) {
+		return nil
+	}
+	return t.job.launch(t, at)
+}
+
+// affords reports whether the spending limits allow launches at so much an hour, and otherwise notes or does what follows.
+func (j *job) affords(price float64) bool {
 	switch {
-	case !j.affordable(at.Price()):
+	case !j.affordable(price):
 		j.stalled = Waiting{For: "its instances to finish", Detail: "another would pass the spending limit"}
 		if len(j.leases) == 0 {
 			j.haltForSpend()
 		}
-		return nil
-	case !j.core.affordable(at.Price() * j.windDown().Hours()):
+		return false
+	case !j.core.affordable(price * j.windDown().Hours()):
 		j.stalled = Waiting{For: waitingForTurn, Detail: "another instance would pass the state's spending limit"}
 		if len(j.core.leases) == 0 {
 			j.haltForStateSpend()
 		}
-		return nil
+		return false
 	}
-	return j.launch(t, at)
+	return true
 }
 
 func (t *task) demand(onDemand bool, startup time.Duration) market.Demand {

@@ -64,8 +64,8 @@ func (s *scheduler) fillNearData(j *job) {
 
 // checkAgent stops a job whose instance has left because it could not read its orders.
 func (l *lease) checkAgent() {
-	unreadable := slices.ContainsFunc(l.attempts, func(a *attempt) bool { return a.task.spec().Orders.Prepares() })
+	unreadable := slices.ContainsFunc(l.attempts, func(a *attempt) bool { return a.Node != nil || a.task.spec().Orders.Prepares() })
 	if unreadable && l.Status.Beat > 0 && !l.Status.Queues {
-		l.job.halt(JobStopped, "its tenure-agent is too old for setup, inputs and each; install that of this release", nil)
+		l.job.halt(JobStopped, "its tenure-agent is too old for setup, inputs, each and nodes; install that of this release", nil)
 	}
 }

@@ -51,7 +51,7 @@ func (a *attempt) failed() {
 		t.Failures++
 	}
 	a.lease.failed(t)
-	a.suspectRestore()
+	a.saver().suspectRestore()
 	if t.triesLeft() <= 0 && len(t.open) == 0 {
 		t.enter(TaskFailed)
 		a.emit(EventFailed, a.Work, a.failure)

@@ -9,6 +9,7 @@ import (
 	"github.com/tenure/tenure/internal/fleet"
 	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/spot"
 )
 
 // A job is a Request that is being carried out. What is not in its records is
@@ -30,6 +31,11 @@ type job struct {
 	leases []*lease
 	// These are of the leases that have ended.
 	closedCost, closedOtherCost float64
+
+	groups    []*group
+	shortages map[spot.Market]shortage
+	// booking is the size of a group for which the job waits its turn.
+	booking int
 
 	halting *halt
 	sweep   fleet.Sweep // the last thing before its end; 0 until then

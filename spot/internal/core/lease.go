@@ -26,6 +26,7 @@ type lease struct {
 	attempts   []*attempt // those that are not over, in the order in which they run
 	// replaces is the task that it was launched to take over.
 	replaces *task
+	group    *group // for which it is set aside
 
 	otherCostBefore float64
 
@@ -92,6 +93,9 @@ func (j *job) adoptLeases(stored []*LeaseRecord) {
 			a.lease, l.attempts = l, append(l.attempts, a)
 			a.task.open = append(a.task.open, a)
 			a.task.submission.first--
+			if a.Node != nil {
+				a.rejoin()
+			}
 		}
 		if l.State.Live() {
 			l.emit(EventAdopted, "")
@@ -139,6 +143,9 @@ func (l *lease) close() {
 func (l *lease) orders() wire.Control {
 	j := l.job
 	control := wire.Control{Idle: idleTimeout + j.site.Wall(j.windDown()), Slots: l.capacity()}
+	if l.group != nil && len(l.attempts) == 0 {
+		control.Idle += j.site.Wall(2 * j.groupPatience())
+	}
 	for _, a := range l.attempts {
 		control.Attempts = append(control.Attempts, a.orders())
 	}
@@ -162,11 +169,15 @@ func (l *lease) react(news fleet.News) {
 		l.heard()
 	case fleet.InstanceNoticed:
 		l.emit(EventNotice, "")
+		for _, a := range l.attempts {
+			a.alertGroup()
+		}
 	case fleet.InstanceAtRisk:
 		l.emit(EventWarning, "at risk: "+news.Detail)
 		for _, a := range l.attempts {
 			a.CheckpointNow++
 			a.amend()
+			a.alertGroup()
 		}
 	case fleet.InstanceLost:
 		if l.End != drivers.EndRevoked && l.CloudID != "" {
@@ -219,7 +230,7 @@ func (l *lease) wanted() bool {
 		return false
 	}
 	if l.job.halting == nil {
-		return len(l.attempts) > 0 || l.replaces != nil
+		return len(l.attempts) > 0 || l.replaces != nil || l.group != nil
 	}
 	// An attempt may have begun since the last heartbeat that was read from an adopted instance.
 	hasWorkToSave := slices.ContainsFunc(l.attempts, func(a *attempt) bool {
@@ -238,7 +249,7 @@ func (j *job) tendLeases() {
 	j.site.react()
 	for _, l := range j.leases {
 		for _, a := range l.attempts {
-			if (a.ended || l.End != "") && a.settling.Due(j.wall()) {
+			if a.dead() && a.settling.Due(j.wall()) {
 				a.settle()
 			}
 		}

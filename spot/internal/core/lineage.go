@@ -28,7 +28,7 @@ func (a *attempt) checkpointed(sequence int, work time.Duration) {
 		// Copies of one save would push out the older saves that are there to fall back on.
 		t.Lineage = slices.DeleteFunc(t.Lineage, func(saved Saved) bool { return saved.Work == work })
 	}
-	lineage := append([]Saved{{Manifest: checkpoint.ManifestKey(a.prefix(), sequence), Work: work}}, t.Lineage...)
+	lineage := append([]Saved{{Manifest: checkpoint.ManifestKey(a.prefix(), sequence), Parts: t.Parts(j.id, a.AttemptRecord, sequence), Work: work}}, t.Lineage...)
 	slices.SortStableFunc(lineage, func(a, b Saved) int { return cmp.Compare(b.Work, a.Work) })
 	trusted := 0
 	t.Lineage = slices.DeleteFunc(lineage, func(saved Saved) bool {
@@ -46,7 +46,7 @@ func (a *attempt) checkpointed(sequence int, work time.Duration) {
 // like damage may be an outage, of the bucket or of something that the program needs.
 func (a *attempt) doubt(manifest, why string) bool {
 	t := a.task
-	i := slices.IndexFunc(t.Lineage, func(saved Saved) bool { return saved.Manifest == manifest })
+	i := slices.IndexFunc(t.Lineage, func(saved Saved) bool { return saved.has(manifest) })
 	if i >= 0 && !t.Lineage[i].Doubted {
 		t.Lineage[i].Doubted, a.replan = true, true
 		t.save()

@@ -19,12 +19,17 @@ const (
 )
 
 // available reports whether an instance may be given more attempts.
-func (l *lease) available() bool { return l.Usable() && !l.retired && l.replaces == nil }
+func (l *lease) available() bool {
+	return l.Usable() && !l.retired && l.replaces == nil && l.group == nil
+}
 
 func (l *lease) hasRoom() bool { return len(l.attempts) < l.capacity() && l.available() }
 
-// fits reports whether a class of tasks can run on an instance, and at a fair price.
-func (l *lease) fits(k *class, onDemand bool) bool {
+// fits reports whether a class of tasks can run on an instance alone.
+func (l *lease) fits(k *class, onDemand bool) bool { return k.nodes <= 1 && l.serves(k, onDemand) }
+
+// serves reports whether an instance has what a class of tasks needs, and at a fair price.
+func (l *lease) serves(k *class, onDemand bool) bool {
 	has, need := l.Spec.Resources, k.need.Resources
 	if l.Spec.OnDemand != onDemand || l.Spec.Boot.Image != k.image || k.criu && !l.Spec.Boot.CRIU {
 		return false
@@ -85,6 +90,9 @@ func (l *lease) fill() {
 
 // place starts an attempt at a given task, on an instance with room for it or on a new one, if it can.
 func (s *scheduler) place(t *task, onDemand bool) bool {
+	if t.class.nodes > 1 {
+		return false
+	}
 	var l *lease
 	i := slices.IndexFunc(t.job.leases, func(l *lease) bool {
 		return l.hasRoom() && l.fits(t.class, onDemand) && !t.shuns(l) && !slices.ContainsFunc(l.attempts, func(a *attempt) bool { return a.task == t })
@@ -101,7 +109,7 @@ func (s *scheduler) place(t *task, onDemand bool) bool {
 // launchWithinLimits adds an instance for a task, or returns nil and notes why not.
 func (s *scheduler) launchWithinLimits(t *task, onDemand bool) *lease {
 	j := t.job
-	if j.held >= j.spec.Parallel {
+	if j.held >= j.spec.Parallel || t.class.nodes > 1 {
 		return nil
 	}
 	if s.full() {

@@ -21,6 +21,7 @@ type classKey struct {
 	need  market.Need
 	image string
 	criu  bool
+	nodes int
 }
 
 func (k *class) position(t *task) int {

@@ -3,6 +3,7 @@ package core
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tenure/tenure/drivers"
@@ -183,6 +184,10 @@ type Saved struct {
 	Doubted bool `json:"doubted,omitempty"`
 }
 
+func (s Saved) has(manifest string) bool {
+	return s.Manifest == manifest || slices.Contains(s.Parts, manifest)
+}
+
 // SavedWork is the work that a restart would keep.
 func (t *TaskRecord) SavedWork() time.Duration {
 	if t.Result != nil {
@@ -202,6 +207,8 @@ type AttemptRecord struct {
 	Number   int       `json:"number"`
 	Instance string    `json:"instance"` // its launch ID
 	Created  time.Time `json:"created"`
+	// Node is set if the task has several.
+	Node *NodeRecord `json:"node,omitempty"`
 
 	// These are its orders. They are cleared once it is over.
 	Restore       []Saved       `json:"restore,omitempty"`
@@ -220,6 +227,14 @@ type AttemptRecord struct {
 	Saves   []time.Time `json:"saves,omitempty"`
 	// ExitCode is set if the program exited by itself.
 	ExitCode *int `json:"exit_code,omitempty"`
+}
+
+// A NodeRecord is an attempt's place in its group.
+type NodeRecord struct {
+	Rank           int    `json:"rank"`
+	Leader         string `json:"leader"` // host and port
+	InstancePrefix string `json:"instance_prefix"`
+	SavesAll       bool   `json:"saves_all,omitempty"`
 }
 
 // AttemptState is where an attempt stands.

@@ -20,6 +20,8 @@ type scheduler struct {
 	// held counts the instances against the state's limit, and ending those among them that are being terminated.
 	held, ending int
 	starved      []*job // neediest first
+	// booked is the room that is kept free for the neediest job's group.
+	booked int
 }
 
 func (c *Core) schedule() {
@@ -31,10 +33,8 @@ func (c *Core) schedule() {
 		}
 	}
 	for _, j := range c.jobs {
-		s.count(j)
-	}
-	for _, j := range c.jobs {
 		j.endDelays()
+		s.count(j)
 		if !j.wantsInstance() {
 			j.stalled = Waiting{}
 		} else if j.stalled.For != "" {
@@ -42,6 +42,9 @@ func (c *Core) schedule() {
 		}
 	}
 	slices.SortFunc(s.starved, neediestFirst)
+	if i := slices.IndexFunc(s.starved, func(j *job) bool { return j.stalled.For == waitingForTurn }); i >= 0 {
+		s.booked = s.starved[i].booking
+	}
 	for _, j := range c.jobs {
 		if j.active() {
 			s.useOwn(j)
@@ -61,7 +64,7 @@ func (c *Core) schedule() {
 }
 
 func (s *scheduler) count(j *job) {
-	j.held, j.kept = 0, 0
+	j.held, j.kept = j.tendGroups(), 0
 	for _, l := range j.leases {
 		l.dropStaleReplacement()
 		if l.State == fleet.Gone || l.End != "" || l.overlaps() {
@@ -86,7 +89,9 @@ func (s *scheduler) gained(j *job) {
 	s.held++
 }
 
-func (s *scheduler) full() bool { return s.limits.Parallel > 0 && s.held >= s.limits.Parallel }
+func (s *scheduler) full() bool {
+	return s.limits.Parallel > 0 && s.held+max(s.booked, 1) > s.limits.Parallel
+}
 
 // active reports whether the job may start attempts.
 func (j *job) active() bool { return j.halting == nil && !j.record.FilesLost }
@@ -116,6 +121,7 @@ func (s *scheduler) useOwn(j *job) {
 		s.keepDeadlines(j)
 		return
 	}
+	s.formGroups(j)
 	s.fillNearData(j)
 	for _, l := range j.leases {
 		if j.tally.ready == 0 || s.overLimit(j) {
@@ -226,9 +232,16 @@ func (s *scheduler) launchForFirst(j *job) bool {
 func (j *job) replan() {
 	for _, l := range j.leases {
 		for _, a := range l.attempts {
-			if a.replan && !a.ended && l.End == "" {
+			switch {
+			case !a.replan || a.dead() || a.Follows():
+			case a.Node == nil:
 				a.considerMove()
 				a.planCheckpoints()
+			default:
+				a.planCheckpoints()
+				for _, node := range a.task.open {
+					node.amend() // they may share its schedule
+				}
 			}
 		}
 	}

@@ -34,6 +34,9 @@ type history struct {
 	// successesThen is how many tasks had succeeded on the instance FailedOn when this one failed there.
 	successesThen int
 
+	// undisturbedUntil is the work before which a group gets no scheduled checkpoint.
+	undisturbedUntil time.Duration
+
 	copies     int // planned
 	submission submission
 	// With a deadline, a task must finish by due, and waits for the one before it in its lane.

@@ -159,15 +159,17 @@ func (t *task) prune() bool {
 		e.Options.Prefixes[prefix], e.Over = math.MaxInt, append(e.Over, prefix)
 	}
 	for _, a := range t.open {
-		if a.Checkpoints == 0 {
+		// A node's part counts only once the leader has committed it.
+		newest := a.saver().Checkpoints
+		if newest == 0 || a.Follows() && !t.spec().SavesAll {
 			kept = append(kept, a.Restore...)
 			continue
 		}
-		e.Options.Prefixes[a.prefix()] = a.Checkpoints
-		e.Options.Keep = append(e.Options.Keep, checkpoint.ManifestKey(a.prefix(), a.Checkpoints))
+		e.Options.Prefixes[a.prefix()] = newest
+		e.Options.Keep = append(e.Options.Keep, checkpoint.ManifestKey(a.prefix(), newest))
 	}
 	for _, saved := range kept {
-		e.Options.Keep = append(e.Options.Keep, saved.Manifest)
+		e.Options.Keep = append(append(e.Options.Keep, saved.Manifest), saved.Parts...)
 	}
 	e.Task, e.Ticket = t.index, t.pruning.Begin(&j.core.tickets)
 	e.Last = t.state == TaskSucceeded && len(t.open) == 0

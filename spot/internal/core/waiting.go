@@ -89,6 +89,9 @@ func (l *lease) waitingFor() Waiting {
 			return because("the list of what an attempt has saved", a.settling.Err)
 		}
 	}
+	if l.group != nil && l.group.forming() {
+		return l.group.waiting
+	}
 	waiting := because("a task to start", l.Trouble())
 	for _, status := range l.Status.Attempts {
 		if !status.Phase.Over() && waiting.Detail == "" {

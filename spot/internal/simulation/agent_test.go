@@ -34,6 +34,8 @@ type run struct {
 	task         *task
 	savesOrdered int
 	noticeSaved  bool
+	restored     bool
+	restoredWork time.Duration
 }
 
 func (r *run) active() bool { return r.Phase != "" && !r.Phase.Over() }
@@ -123,11 +125,20 @@ func (a *agent) advance(w *world, r *run, budget time.Duration, instance string,
 		r.Phase = wire.PhaseStopped
 		return budget
 	}
-	if r.Phase == wire.PhaseStarting && (cutOff || w.bucket.readFails() || !a.restore(w, r)) {
-		return budget
+	if r.Phase == wire.PhaseStarting {
+		if cutOff || w.bucket.readFails() || !r.restored && !a.restore(w, r) || r.orders.Node != nil && !w.meet(r, instance) {
+			return budget
+		}
+		r.Phase = wire.PhaseRunning
+		w.checkStart(r)
 	}
 	t := r.task
 	spent := min(budget, max(t.work-r.Work, 0))
+	if w.blocked(r) {
+		if spent = 0; r.Phase.Over() {
+			return 0
+		}
+	}
 	r.Work, t.job.workedAt = r.Work+spent, w.now
 	done := r.Work >= t.work
 	if a.bad || w.now.Before(t.job.outageEnds) || t.broken && done {
@@ -137,8 +148,19 @@ func (a *agent) advance(w *world, r *run, budget time.Duration, instance string,
 	}
 	ordered := r.orders.Stop != "" || r.orders.CheckpointNow > r.savesOrdered || a.status.Notice && !r.noticeSaved
 	if (done || saves && (ordered || r.markPassed())) && !cutOff && !w.bucket.writeFails() {
-		w.bucket.save(t, r.orders.Prefix, checkpoint.Info{Sequence: r.Checkpoints + 1, Work: r.Work, Result: done})
-		r.saved(done, a.status.Notice)
+		info := checkpoint.Info{Sequence: r.Checkpoints + 1, Work: r.Work, Result: done}
+		saved, forTask := true, true
+		if r.orders.Node != nil {
+			saved, forTask = w.saveNode(r, info)
+		}
+		if forTask {
+			w.bucket.save(t, r.orders.Prefix, info)
+		}
+		if saved {
+			r.saved(done, a.status.Notice)
+		} else if done && r.orders.Stop != "" {
+			r.Phase = wire.PhaseStopped
+		}
 	}
 	return budget - spent
 }
@@ -164,7 +186,7 @@ func (r *run) markPassed() bool {
 	return r.orders.Schedule.Every > 0 && r.Work >= r.CheckpointWork+r.orders.Schedule.Every
 }
 
-// restore reports whether the program has begun. Like the real agent, it trusts a missing object only if its orders are there.
+// restore reports whether the program can begin. Like the real agent, it trusts a missing object only if its orders are there.
 func (a *agent) restore(w *world, r *run) bool {
 	_, bucketIsThere := w.bucket.controls[a.prefix]
 	missing := func(key string) bool { return w.bucket.manifests[key] == nil }
@@ -182,9 +204,11 @@ func (a *agent) restore(w *world, r *run) bool {
 			r.Restored, r.Work = key, w.bucket.manifests[key].Work
 			break
 		}
-		r.Corrupt = append(r.Corrupt, key)
+		if r.Corrupt = append(r.Corrupt, key); r.orders.Node != nil {
+			r.Phase = wire.PhaseStopped
+			return false
+		}
 	}
-	r.Phase, r.CheckpointWork = wire.PhaseRunning, r.Work
-	w.checkStart(r)
+	r.restored, r.restoredWork, r.CheckpointWork = true, r.Work, r.Work
 	return true
 }

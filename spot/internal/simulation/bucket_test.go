@@ -23,6 +23,8 @@ type bucket struct {
 	// saved has every manifest that was ever written, by task and by attempt's prefix.
 	ofTask    map[*task][]*manifest
 	ofAttempt map[string][]*manifest
+	// parts are those of nodes other than a leader, by key. They are not in ofTask.
+	parts map[string]*manifest
 
 	downUntil time.Time
 	// readable is set for an outage of writes alone.
@@ -45,7 +47,7 @@ type manifest struct {
 func newBucket(w *world) *bucket {
 	b := &bucket{
 		world: w, controls: map[string]wire.Control{}, statuses: map[string]heartbeat{}, manifests: map[string]*manifest{},
-		ofTask: map[*task][]*manifest{}, ofAttempt: map[string][]*manifest{}, flakiness: w.often(0.1),
+		ofTask: map[*task][]*manifest{}, ofAttempt: map[string][]*manifest{}, parts: map[string]*manifest{}, flakiness: w.often(0.1),
 	}
 	w.recur(w.often(3), func() {
 		b.downUntil, b.readable = w.now.Add(w.upTo(20*time.Minute)), w.chance(0.5)
@@ -109,6 +111,12 @@ func (b *bucket) save(t *task, prefix string, info checkpoint.Info) {
 	info.Key = checkpoint.ManifestKey(prefix, info.Sequence)
 	m := &manifest{Info: info, task: t}
 	b.manifests[info.Key], b.ofTask[t], b.ofAttempt[prefix] = m, append(b.ofTask[t], m), append(b.ofAttempt[prefix], m)
+}
+
+func (b *bucket) savePart(t *task, prefix string, info checkpoint.Info) {
+	info.Key = checkpoint.ManifestKey(prefix, info.Sequence)
+	m := &manifest{Info: info, task: t}
+	b.manifests[info.Key], b.parts[info.Key], b.ofAttempt[prefix] = m, m, append(b.ofAttempt[prefix], m)
 }
 
 func (b *bucket) exists(m *manifest) bool { return b.manifests[m.Key] == m }

@@ -34,6 +34,7 @@ type zone struct {
 	price     float64
 	meanLife  time.Duration
 	fullUntil time.Time
+	capacity  int // during the storm; 0 is no limit
 	// trouble is "", "never boots" or "refuses".
 	trouble string
 }
@@ -52,7 +53,7 @@ func newCloud(w *world) *cloud {
 		lag: time.Duration(w.often(30)) * time.Second, notice: time.Duration(w.often(120)) * time.Second, flakiness: w.often(0.15), badness: w.often(0.2),
 	}
 	for i, name := range []string{"a", "b", "c"} {
-		z := &zone{name: name, price: 0.5 + w.random.Float64(), meanLife: 10*time.Minute + w.upTo(2*time.Hour)}
+		z := &zone{name: name, price: 0.5 + w.random.Float64(), meanLife: 10*time.Minute + w.upTo(2*time.Hour), capacity: int(w.often(6))}
 		if i > 0 && w.chance(0.3) {
 			z.trouble, z.price = []string{"never boots", "refuses"}[i-1], 0.4
 		}
@@ -100,7 +101,7 @@ func (c *cloud) Launch(_ context.Context, spec drivers.LaunchSpec) (drivers.Inst
 	case z.trouble == "refuses":
 		c.note("unknown refusal", spec.ID)
 		return drivers.Instance{}, errors.New("unsupported operation")
-	case c.now.Before(z.fullUntil) && !spec.OnDemand:
+	case c.now.Before(z.fullUntil) && !spec.OnDemand, c.stormy() && z.capacity > 0 && c.runningIn(z) >= z.capacity:
 		return drivers.Instance{}, drivers.ErrNoCapacity
 	default:
 		c.start(spec, z)
@@ -112,9 +113,19 @@ func (c *cloud) Launch(_ context.Context, spec drivers.LaunchSpec) (drivers.Inst
 	return c.describe(c.instances[spec.ID]), nil
 }
 
+func (c *cloud) runningIn(z *zone) (n int) {
+	for _, in := range c.running {
+		if in.Market.Zone == z.name {
+			n++
+		}
+	}
+	return n
+}
+
 func (c *cloud) start(spec drivers.LaunchSpec, z *zone) {
 	in := &instance{price: z.price, Instance: drivers.Instance{
 		ID: spec.ID, LaunchID: spec.ID, Market: spec.Market, OnDemand: spec.OnDemand, State: drivers.StateRunning, Tags: maps.Clone(spec.Tags), LaunchedAt: c.now,
+		Addresses: []string{spec.ID},
 	}}
 	in.agent = agent{prefix: spec.Boot.Prefix, bootsAt: c.now.Add(c.upTo(time.Minute)), bad: c.fault(c.badness), usefulAt: c.now}
 	if z.trouble == "never boots" {

@@ -35,7 +35,7 @@ func (w *world) edit() {
 		if changed || before.Result == nil {
 			rerun = append(rerun, now.Name)
 			for _, saved := range before.Lineage {
-				now.Lineage = append(now.Lineage, core.Saved{Manifest: saved.Manifest, Work: saved.Work})
+				now.Lineage = append(now.Lineage, core.Saved{Manifest: saved.Manifest, Parts: saved.Parts, Work: saved.Work})
 				w.handDown(saved, was, t)
 			}
 		} else {
@@ -51,6 +51,9 @@ func (w *world) edit() {
 
 // handDown makes the invariants hold a task to what its earlier self has saved.
 func (w *world) handDown(saved core.Saved, from, to *task) {
+	for _, key := range saved.Parts {
+		w.bucket.parts[key].task, to.unaccountable = to, to.unaccountable || w.bucket.parts[key].lost
+	}
 	for _, m := range w.bucket.ofTask[from] {
 		if m.Key == saved.Manifest {
 			m.task, w.bucket.ofTask[to] = to, append(w.bucket.ofTask[to], m)

@@ -106,6 +106,9 @@ func (w *world) checkNothingDestroyed(t *task) {
 		w.checkTask(t, stored)
 		return
 	}
+	for _, saved := range stored.Lineage {
+		w.checkParts(t, saved)
+	}
 	keepsPromise := func(m *manifest) bool { return m.Work >= t.promised && (m.lost || w.bucket.exists(m)) }
 	if t.promised > 0 && !slices.ContainsFunc(w.bucket.ofTask[t], keepsPromise) {
 		w.violate(1, "%v had saved %v, and that is gone", t, t.promised)
@@ -122,7 +125,7 @@ func (w *world) checkStart(r *run) {
 		w.violate(2, "%v begins without all its inputs", t)
 	}
 	doubtful := r.orders.Checkpoint.Mode == "snapshot" && len(t.failedOn) > 0
-	if t.unaccountable || doubtful || j.spec.Replication != nil {
+	if t.unaccountable || doubtful || j.spec.Replication != nil || r.orders.Node != nil && r.orders.Node.Rank > 0 {
 		return
 	}
 	for _, m := range w.bucket.ofTask[t] {
@@ -134,6 +137,9 @@ func (w *world) checkStart(r *run) {
 
 func (w *world) checkTask(t *task, stored *core.TaskRecord) {
 	kept := slices.Clone(stored.Lineage)
+	for _, saved := range kept {
+		w.checkParts(t, saved)
+	}
 	if stored.Result != nil {
 		kept = append(kept, *stored.Result)
 	}

@@ -58,7 +58,7 @@ func TestInvariants(t *testing.T) {
 	// A simulation that stopped reaching these would pass, and prove nothing.
 	for _, situation := range []string{
 		"job succeeded", "job cancelled", "job stopped", "takeover", "crash between commit and effect",
-		"launch reply lost", "bucket outage", "object lost", "withdrawn", "revoked", "task fails", "edit",
+		"launch reply lost", "bucket outage", "object lost", "withdrawn", "revoked", "task fails", "edit", "node starts", "node misses another",
 	} {
 		require.Positive(t, reached[situation], situation)
 	}

@@ -75,6 +75,8 @@ func (w *world) submit() {
 		j.spec.SpendLimit, j.blameless = w.random.Float64(), false
 	case 4:
 		j.spec.TimeLimit, j.blameless = w.upTo(time.Hour), false
+	case 5, 6, 7:
+		w.addNodes(j)
 	}
 	w.bucket.manifests[j.Files] = &manifest{}
 	w.jobs = append(w.jobs, j)

@@ -46,6 +46,7 @@ type world struct {
 	holder      *controller
 	controllers int
 	jobs        []*job
+	nodes       map[string]node // by attempt's prefix
 	limit       int
 	books       books
 	// disturbedAt is the last moment at which no controller could be expected to act.
@@ -114,7 +115,7 @@ func (w *world) violate(invariant int, format string, args ...any) {
 func (w *world) At(string) fleet.Time { return fleet.Time{Wall: w.now, Market: w.now} }
 
 func newWorld(seed uint64) *world {
-	w := &world{random: rand.New(rand.NewPCG(seed, 0)), now: epoch, trace: fnv.New64a(), reached: map[string]int{}, books: newBooks()}
+	w := &world{random: rand.New(rand.NewPCG(seed, 0)), now: epoch, trace: fnv.New64a(), reached: map[string]int{}, books: newBooks(), nodes: map[string]node{}}
 	w.cloud, w.bucket = newCloud(w), newBucket(w)
 	if w.chance(0.6) {
 		w.limit = 1 + w.random.IntN(5)

@@ -1,0 +1,159 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/tenure/tenure/internal/stage"
+	"github.com/tenure/tenure/internal/wire"
+)
+
+// With checkpoint.from: all, every node copies its folders while all programs
+// are paused. The parts share a sequence number, and the leader's manifest is
+// written last, so it stands for all of them.
+
+// maxCuts bounds the tries for a moment at which no node is saving.
+const maxCuts = 8
+
+func (s *saver) checkpointTogether(taking, uploading context.Context) (err error) {
+	s.meetings++
+	c := &capture{meeting: s.meeting(strconv.Itoa(s.meetings))}
+	began := time.Now()
+	defer func() {
+		if err == nil {
+			return
+		}
+		c.meeting.leave(uploading)
+		// A signal to another node can end this one's program too, before its own is sent.
+		if s.how.Signal != "" && s.signals.sent.Before(began) && c.meeting.attended(uploading) {
+			s.signals.send()
+		}
+	}()
+	reports, err := c.meeting.barrier(taking, report{Checkpoints: s.snapshot().Checkpoints})
+	if err != nil {
+		return err
+	}
+	// Every node is here, so none reads the meeting before any more.
+	_ = s.agent.bucket.Delete(taking, s.meeting(strconv.Itoa(s.meetings-1)).key(s.node.Rank))
+	c.began, c.sequence = time.Now(), nextSequence(reports)
+	rest := s.pauseBetweenAllSaves
+	if s.how.Mode == modeRequest {
+		rest = s.pauseAtAllAnswers
+	}
+	return s.take(taking, uploading, c, rest)
+}
+
+func nextSequence(reports []report) int {
+	return 1 + slices.MaxFunc(reports, func(a, b report) int { return cmp.Compare(a.Checkpoints, b.Checkpoints) }).Checkpoints
+}
+
+// pauseAtAllAnswers holds each program where it has answered. Programs that
+// move in step cannot all be held at different steps: one that saw its request a
+// step late waits for the others, which are then asked again and let go.
+func (s *saver) pauseAtAllAnswers(ctx context.Context, c *capture) (resume func() error, err error) {
+	s.copyAhead(ctx)
+	o, _ := s.current()
+	resume = s.release
+	for limit := max(500*time.Millisecond, s.wallTime(o.Checkpoint.Cost)); ; limit *= 2 {
+		asking, cancel := context.WithTimeout(ctx, limit)
+		err := s.request(asking)
+		cancel()
+		if err == nil {
+			var unpause func() error
+			unpause, _, err = s.pause(c)
+			resume = func() error { return errors.Join(unpause(), s.release()) }
+		}
+		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
+			return resume, err
+		}
+		reports, err := c.meeting.barrier(ctx, report{Saved: err == nil})
+		if err != nil || allSaved(reports) {
+			c.answer = true
+			return resume, err
+		}
+		err = errors.Join(os.WriteFile(s.requestFile(), nil, 0o666), resume())
+		if resume = s.release; err != nil {
+			return resume, err
+		}
+	}
+}
+
+// pauseBetweenAllSaves has every program save, as its mode says, and pauses them while none is saving.
+func (s *saver) pauseBetweenAllSaves(ctx context.Context, c *capture) (resume func() error, err error) {
+	nothing, q, began := func() error { return nil }, s.snapshotQuiet(), c.began
+	defer func() { c.began = began }()
+	switch s.how.Mode {
+	case modeSignal:
+		q, err = s.signal(ctx, c)
+	case modeCommand:
+		err = s.program.runBeside(ctx, s.how.Save)
+	}
+	if err == nil {
+		_, err = c.meeting.barrier(ctx, report{})
+	}
+	for cuts := 1; err == nil; cuts++ {
+		if resume, err = s.pauseBetweenSaves(ctx, c, q); err != nil {
+			return resume, err
+		}
+		own := report{PausedAt: c.began, SettledAt: stage.LastChange(c.state)}
+		if !s.writers.restless {
+			own.SettledAt = own.SettledAt.Add(q.period)
+		}
+		var reports []report
+		if reports, err = c.meeting.barrier(ctx, own); err != nil || atRest(reports) {
+			return resume, err
+		}
+		if cuts == maxCuts {
+			s.warn("the nodes never stop saving at the same time, so a checkpoint holds what a power cut would leave")
+			return resume, nil
+		}
+		err = resume()
+	}
+	return nothing, err
+}
+
+// atRest reports whether every node's last save was over before the first was
+// paused. Otherwise that one may have been stopped just short of the same save.
+func atRest(reports []report) bool {
+	first := slices.MinFunc(reports, func(a, b report) int { return a.PausedAt.Compare(b.PausedAt) }).PausedAt
+	return !slices.ContainsFunc(reports, func(r report) bool { return r.SettledAt.After(first) })
+}
+
+// keepLastSaveTogether is keepLastSave for nodes that all have to have saved.
+func (s *saver) keepLastSaveTogether(ctx context.Context) bool {
+	m := s.meeting("last")
+	defer m.leave(ctx)
+	saved := s.captureLastSave(ctx)
+	waiting, cancel := context.WithTimeout(ctx, s.patience())
+	defer cancel()
+	reports, err := m.barrier(waiting, report{Checkpoints: s.snapshot().Checkpoints, Saved: s.pending != nil})
+	if err != nil || !allSaved(reports) {
+		s.pending = nil
+		return false
+	}
+	s.pending.meeting, s.pending.sequence = m, nextSequence(reports)
+	s.uploadPending(ctx)
+	return saved
+}
+
+// commitInTurn runs write, the leader's after all others'. No node goes on
+// before the leader is done, since its end would stop the leader.
+func (m *meeting) commitInTurn(ctx context.Context, node *wire.Node, write func() error) error {
+	for _, turn := range []bool{node.Rank > 0, node.Rank == 0} {
+		if turn {
+			if err := write(); err != nil {
+				return err
+			}
+		}
+		if _, err := m.barrier(ctx, report{}); err != nil {
+			return fmt.Errorf("committing it on all nodes: %w", err)
+		}
+	}
+	return nil
+}

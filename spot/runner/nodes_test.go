@@ -1,0 +1,196 @@
+//go:build linux
+
+package runner_test
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tenure/tenure/drivers"
+	"github.com/tenure/tenure/spot/runner"
+)
+
+const lockSteps = 150
+
+func newGroupRig(t *testing.T, from, when string, how runner.Checkpoint) *rig {
+	if _, err := exec.LookPath("python3"); err != nil {
+		t.Skip("needs python3")
+	}
+	r := newRig(t)
+	how.From, how.MaxInterval, how.Cost = from, 40*time.Second, 2*time.Minute
+	r.job = runner.Job{
+		Name: "job", Nodes: 3, Command: []string{"python3", "lockstep.py", from, when}, Dir: "testdata", Files: []string{"lockstep.py"},
+		Env: map[string]string{"STEPS": strconv.Itoa(lockSteps), "ALARM": filepath.Join(r.state, "alarm")}, Work: 5 * time.Minute, Checkpoint: how,
+	}
+	return r
+}
+
+func (r *rig) runLockstep() runner.Report {
+	report := r.run()
+	require.NoFileExists(r, r.job.Env["ALARM"])
+	require.Zero(r, report.TaskReports[0].Failures, report.TaskReports[0].Error)
+	total := 0
+	for step := range lockSteps {
+		total = (3*total + (0+1+2)*step) % 1000003
+	}
+	want := strconv.Itoa(total)
+	for name, text := range map[string]string{"rank-0": want, "rank-1": want, "rank-2": want, "same": want, "differs": "0", "node-1/differs": "1", "node-2/differs": "2"} {
+		got, err := os.ReadFile(filepath.Join(r.output, "0", name))
+		require.NoError(r, err)
+		require.Equal(r, text, string(got), name)
+	}
+	require.NoFileExists(r, filepath.Join(r.output, "0/node-1/same"))
+	return report
+}
+
+func TestAGroupGoesOnFromOneCheckpoint(t *testing.T) {
+	for when, how := range map[string]runner.Checkpoint{
+		"request": {Mode: runner.ModeRequest}, "often": {Mode: runner.ModeSnapshot}, "exit": {Mode: runner.ModeSignal, Signal: "SIGTERM"},
+	} {
+		for _, from := range []string{"leader", "all"} {
+			t.Run(from+"-"+when, func(t *testing.T) {
+				t.Parallel()
+				r := newGroupRig(t, from, when, how)
+				// First a node other than the leader is lost, and then the leader.
+				var losses, lastLoss int
+				r.opts.OnEvent = func(e runner.Event) {
+					if e.Kind != runner.EventCheckpointed || e.Work == 0 || e.Attempt <= lastLoss || len(r.seen(runner.EventRevoked)) < losses || losses == 2 {
+						return
+					}
+					if losses == 0 {
+						launched := r.seen(runner.EventLaunched)
+						e.Instance = launched[slices.IndexFunc(launched, func(other runner.Event) bool { return other.Instance != e.Instance })].Instance
+					}
+					r.revoke(e)
+					losses, lastLoss = losses+1, e.Attempt
+				}
+				report := r.runLockstep()
+				require.Len(t, report.Instances, 3+report.Revocations, "the survivors are kept")
+				require.Positive(t, report.Revocations)
+				starts := r.seen(runner.EventStarted)
+				require.Positive(t, starts[len(starts)-1].Work)
+			})
+		}
+	}
+}
+
+func TestAGroupFallsBackTogetherFromOneCorruptPart(t *testing.T) {
+	t.Parallel()
+	r := newGroupRig(t, "all", "request", runner.Checkpoint{Mode: runner.ModeRequest})
+	r.once(runner.EventCheckpointed, 2, r.revoke)
+	var launches atomic.Int64
+	r.launch = func(ctx context.Context, spec drivers.LaunchSpec) (drivers.Instance, error) {
+		if launches.Add(1) == 4 {
+			attempts, _ := filepath.Glob(filepath.Join(r.state, "bucket/jobs/*/attempts/*"))
+			for _, attempt := range attempts[:2] { // at least one is not the leader's
+				manifests, _ := filepath.Glob(filepath.Join(attempt, "manifests/*.json"))
+				for _, manifest := range manifests[1:] {
+					_ = os.Truncate(manifest, 40) // the warning below shows that it worked
+				}
+			}
+		}
+		return r.Provider.Launch(ctx, spec)
+	}
+	r.runLockstep()
+	var warnings []string
+	for _, e := range r.seen(runner.EventWarning) {
+		warnings = append(warnings, e.Message)
+	}
+	require.Contains(t, strings.Join(warnings, "\n"), "a checkpoint is corrupt")
+}
+
+func TestAGroupThatEndsOnEverySignalStillFinishes(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.job = runner.Job{
+		Name: "job", Nodes: 2, Work: time.Minute, Checkpoint: runner.Checkpoint{Mode: runner.ModeSignal, Signal: "TERM", MaxInterval: 20 * time.Second},
+		Command: []string{"sh", "-c", `trap 'exit 0' TERM; for i in $(seq 20); do sleep 0.05; done; touch "$TENURE_OUTPUT_DIR/$TENURE_NODE_RANK"`},
+	}
+	report := r.run()
+	require.Greater(t, report.TaskReports[0].Attempts, 1)
+	require.Zero(t, report.TaskReports[0].Failures)
+	require.FileExists(t, filepath.Join(r.output, "0/0"))
+}
+
+func TestOneNodesFailureIsTheTasks(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.job = runner.Job{
+		Name: "job", Nodes: 2, Work: time.Minute, Limits: runner.Limits{Failures: 2},
+		Command: []string{"sh", "-c", `echo "I am $TENURE_NODE_RANK of $TENURE_NODES"; exit $((7 * TENURE_NODE_RANK))`},
+	}
+	run, err := runner.New(t.Context(), r.state, r.opts)
+	require.NoError(t, err)
+	defer run.Close()
+	report, err := run.Run(t.Context(), r.job)
+	require.Error(t, err)
+	task := report.TaskReports[0]
+	require.Equal(t, []int{2, 2}, []int{task.Attempts, task.Failures})
+	require.Contains(t, task.Error, "node 1: exit status 7")
+	require.NoDirExists(t, filepath.Join(r.output, "0"))
+	var log strings.Builder
+	require.NoError(t, run.Logs(t.Context(), "job", &log, runner.LogOptions{}))
+	require.Contains(t, log.String(), "== task 0, attempt 2, node 1 ==\nI am 1 of 2\n")
+}
+
+func TestGroupsWorkInAGraph(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.job = runner.Job{Name: "job", Work: time.Minute, Limits: runner.Limits{Parallel: 2}, Graph: []runner.Task{
+		{Name: "seed", Nodes: 1, Command: []string{"sh", "-c", `echo "$TENURE_NODES" > "$TENURE_OUTPUT_DIR/n"`}},
+		{
+			Name: "wide", Nodes: 2, Needs: []string{"seed"}, Matrix: map[string][]string{"K": {"a", "b"}},
+			Command: []string{"sh", "-c", `echo "$K$TENURE_NODE_RANK$(cat inputs/seed/n)" > "$TENURE_OUTPUT_DIR/$TENURE_NODE_RANK"`},
+		},
+		{Name: "join", Needs: []string{"wide"}, Command: []string{"sh", "-c", `cat inputs/wide/*/* > "$TENURE_OUTPUT_DIR/all"`}},
+	}}
+	report := r.run()
+	got, err := os.ReadFile(filepath.Join(r.output, "join/all"))
+	require.NoError(t, err)
+	require.Equal(t, "a01\na11\nb01\nb11\n", string(got))
+	require.Len(t, report.Instances, 2, "instances pass from task to task")
+}
+
+func TestAPartlyFilledGroupIsNotKept(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.job = runner.Job{Name: "job", Nodes: 3, Work: time.Minute, Command: []string{"true"}}
+	var launched, terminated atomic.Int64
+	r.launch = func(ctx context.Context, spec drivers.LaunchSpec) (drivers.Instance, error) {
+		if terminated.Load() == 0 && launched.Add(1) > 2 {
+			return drivers.Instance{}, drivers.ErrNoCapacity
+		}
+		return r.Provider.Launch(ctx, spec)
+	}
+	r.terminate = func(ctx context.Context, id string) error {
+		terminated.Add(1)
+		return r.Provider.Terminate(ctx, id)
+	}
+	report := r.run()
+	require.Len(t, report.Instances, 2+3)
+	require.Equal(t, 1, report.TaskReports[0].Attempts)
+}
+
+func TestNodesAreChecked(t *testing.T) {
+	for text, want := range map[string]string{
+		"nodes: 500":                             "line 2: nodes: is not between",
+		"nodes: 4\nlimits: {parallel: 3}":        "is above limits.parallel",
+		"nodes: 2\ndeadline: 3h":                 "line 3: deadline: cannot be combined with nodes",
+		"nodes: 2\ncheckpoint: {mode: process}":  "connections between nodes",
+		"nodes: 2\ncheckpoint: {from: each}":     "is not leader or all",
+		"checkpoint: {mode: request, from: all}": "applies only with nodes",
+	} {
+		_, err := runner.ReadJob(strings.NewReader("command: x\n" + text))
+		require.ErrorContains(t, err, want)
+	}
+}
