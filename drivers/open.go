@@ -16,6 +16,8 @@ type OpenOptions struct {
 	// Dir is a folder in which a provider without a cloud behind it keeps its
 	// records, so that they outlive the program.
 	Dir string
+	// Bucket is the URL of the jobs' bucket, if it is known. Offers price the transfer to it.
+	Bucket string
 	// Logger receives diagnostics; nil discards them.
 	Logger *slog.Logger
 }

@@ -1,8 +1,8 @@
 // Package aws rents EC2 spot and on-demand instances.
 //
-// Importing it registers provider URLs such as "aws://us-east-1?types=c7*",
-// which use the default credential chain. [New] takes a configuration of your
-// own. docs/provider-aws.md has the set-up, permissions and settings.
+// Importing it registers provider URLs such as "aws://us-east-1?types=c7*" and
+// "aws://us-*", which use the default credential chain. [New] takes a configuration
+// of your own. docs/provider-aws.md has the set-up, permissions and settings.
 //
 // It is tested against emulators only, and has never run against a real account.
 package aws
@@ -50,6 +50,8 @@ type Options struct {
 	Setup string
 	// AdvisorURL locates the Spot Instance Advisor's feed. The default is AWS's own.
 	AdvisorURL string
+	// Bucket is the URL of the jobs' bucket. With it, offers price the transfer from its region.
+	Bucket string
 	// RateScale multiplies the request rates that the driver keeps to: below 1
 	// for a busy account, above for raised limits. The default is 1.
 	RateScale float64
@@ -64,6 +66,7 @@ type Provider struct {
 	ec2       *ec2.Client
 	pricing   *pricing.Client
 	selection cloud.Selection
+	bucket    *cloud.BucketLocator
 
 	types    cloud.Cache[map[string]drivers.Resources]
 	subnets  cloud.Cache[map[string]string]
@@ -88,6 +91,7 @@ func New(cfg aws.Config, opts Options) (*Provider, error) {
 		pricing: pricing.NewFromConfig(cfg, func(o *pricing.Options) { o.Region = priceListRegion(cfg.Region) }),
 		images:  map[imageKind]*cloud.Cache[image]{},
 	}
+	p.bucket = &cloud.BucketLocator{URL: opts.Bucket, Scheme: "s3", Find: p.bucketRegion}
 	for kind := range defaultImages {
 		p.images[kind] = new(cloud.Cache[image])
 	}
@@ -125,17 +129,20 @@ func open(ctx context.Context, u *url.URL, common drivers.OpenOptions) (drivers.
 	opts := Options{
 		Name: params.String("name"), Zones: params.List("zones"), Types: params.List("types"), Image: params.String("image"),
 		Subnets: params.List("subnets"), SecurityGroups: params.List("security_groups"), InstanceProfile: params.String("instance_profile"),
-		Setup: params.Setup(), AdvisorURL: params.String("advisor_url"), RateScale: params.RateScale(), Logger: common.Logger,
+		Setup: params.Setup(), AdvisorURL: params.String("advisor_url"), RateScale: params.RateScale(), Bucket: common.Bucket, Logger: common.Logger,
 	}
 	if err := params.Err(); err != nil {
 		return nil, err
 	}
-	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(u.Host))
+	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(homeRegion(u.Host)))
 	if err == nil {
 		_, err = cfg.Credentials.Retrieve(ctx)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: aws: no usable credentials: %w", drivers.ErrInvalid, err)
+	}
+	if cloud.Several(u.Host) {
+		return newRegions(ctx, cfg, u.Host, opts)
 	}
 	provider, err := New(cfg, opts)
 	if err != nil {

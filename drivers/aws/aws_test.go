@@ -1,6 +1,7 @@
 package aws_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -24,14 +25,22 @@ func configFor(endpoint string) sdk.Config {
 }
 
 var driver = cloudtest.Driver{
-	Fake: fakecloud.NewEC2, Bucket: "s3://jobs",
+	Fake: fakecloud.NewEC2, Bucket: "s3://jobs?region=us-east-1",
 	InstanceID: func(vm fakecloud.VM) string { return fmt.Sprintf("i-%017s", vm.ID) },
 	Open: func(cloud *fakecloud.Cloud, s cloudtest.Settings) (drivers.Provider, error) {
-		return aws.New(configFor(cloud.URL), aws.Options{Zones: s.Zones, Types: s.Types, Setup: s.Setup, RateScale: s.RateScale, AdvisorURL: cloud.URL + "/advisor"})
+		opts := aws.Options{Zones: s.Zones, Types: s.Types, Setup: s.Setup, Bucket: s.Bucket, RateScale: s.RateScale, AdvisorURL: cloud.URL + "/advisor"}
+		if s.Regions != "" {
+			return aws.NewRegions(context.Background(), configFor(cloud.URL), s.Regions, opts)
+		}
+		return aws.New(configFor(cloud.URL), opts)
 	},
 }
 
 func TestOnFake(t *testing.T) { driver.Run(t) }
+
+func TestRegions(t *testing.T) {
+	driver.Regions(t, cloudtest.Tariff{Hourly: 16*0.08/730 + 0.005, PerGiBMonth: 0.08, Remote: 0.02, Internet: 0.09})
+}
 
 func TestRealAccount(t *testing.T) { cloudtest.RealAccount(t, "TENURE_REAL_AWS") }
 
@@ -161,5 +170,18 @@ func TestOpen(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "ami-1", cloud.Named("a").Image)
 
-	cloudtest.BadURLs(t, map[string]string{"aws://": "no region", "aws://us-east-1/x": "aws://REGION", "aws://us-east-1?zone=a": "zone: unknown setting"})
+	provider, err = drivers.Open(t.Context(), "aws://us-east-1,eu-*?types=t3.*", drivers.OpenOptions{Bucket: "s3://jobs?region=eu-west-1"})
+	require.NoError(t, err)
+	offers, err = provider.Offers(t.Context(), drivers.Resources{})
+	require.NoError(t, err)
+	require.Len(t, offers, 3)
+	assert.Equal(t, "aws/eu-west-1a/t3.micro", offers[0].Market.String())
+	assert.InDelta(t, 0.02, offers[1].TransferPrice-offers[0].TransferPrice, 1e-9)
+	_, err = drivers.Open(t.Context(), "aws://*", drivers.OpenOptions{Bucket: "s3://jobs"})
+	assert.ErrorContains(t, err, "?region=")
+
+	cloudtest.BadURLs(t, map[string]string{
+		"aws://": "no region", "aws://us-east-1/x": "aws://REGION", "aws://us-east-1?zone=a": "zone: unknown setting",
+		"aws://us-*?image=ami-1": "belong to one region",
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -24,6 +25,11 @@ import (
 )
 
 const notice = 2 * time.Minute
+
+var tariff = cloud.Tariff{
+	DiskPerGiBMonth: 0.08, AddressPerHour: 0.005, Transatlantic: 0.02, Far: 0.09, Internet: 0.09,
+	NorthAmerica: regexp.MustCompile(`^(us|ca|mx)-`), Europe: regexp.MustCompile(`^eu-`),
+}
 
 func (p *Provider) market(zone *string, kind types.InstanceType) spot.Market {
 	return spot.Market{Provider: p.Name(), Zone: aws.ToString(zone), Type: string(kind)}
@@ -48,14 +54,32 @@ func (p *Provider) Offers(ctx context.Context, need drivers.Resources) ([]driver
 	} else if err != nil {
 		p.opts.Logger.Warn("no on-demand prices, so only spot instances are offered", "provider", p.Name(), "error", err)
 	}
+	otherPrice, transferPrice := tariff.OtherPrice(p.diskGiB(ctx, need), true), tariff.TransferPrice(p.config.Region, p.bucket.Place(ctx))
 	// A spot price also shows that the zone has the type at all.
 	var offers []drivers.Offer
 	for market, point := range current {
 		if size, allowed := sizes[market.Type]; allowed && subnets[market.Zone] != "" {
-			offers = append(offers, drivers.Offer{Market: market, Resources: size, SpotPrice: point.Price, OnDemandPrice: onDemand[market.Type], Notice: notice})
+			offers = append(offers, drivers.Offer{
+				Market: market, Resources: size, SpotPrice: point.Price, OnDemandPrice: onDemand[market.Type], Notice: notice,
+				OtherPrice: otherPrice, TransferPrice: transferPrice,
+			})
 		}
 	}
 	return p.selection.Offers(offers, need), nil
+}
+
+// diskGiB is the size of the root volume that a launch for a need would get.
+func (p *Provider) diskGiB(ctx context.Context, need drivers.Resources) int64 {
+	room := cloud.RoomGiB(drivers.LaunchSpec{Resources: need})
+	if kind := (imageKind{arch: cmp.Or(need.Arch, "amd64"), gpu: cloud.WantsGPU(need)}); p.images[kind] != nil {
+		image, _ := p.image(ctx, kind) // the launch will say what is wrong
+		for _, volume := range volumes(image, room) {
+			if size := volume.Ebs.VolumeSize; size != nil {
+				return int64(*size)
+			}
+		}
+	}
+	return freeGiB + room
 }
 
 func (p *Provider) fetchSpot(ctx context.Context, sizes map[string]drivers.Resources) (map[spot.Market]spot.PricePoint, error) {

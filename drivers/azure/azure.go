@@ -61,6 +61,8 @@ type Options struct {
 	PricesURL string
 	// Client holds options for the SDK's clients, such as the cloud or the transport.
 	Client arm.ClientOptions
+	// Bucket is the URL of the jobs' bucket. With it, offers price the transfer from its region.
+	Bucket string
 	// RateScale multiplies the request rates that the driver keeps to: below 1
 	// for a busy subscription, above for raised limits. The default is 1.
 	RateScale float64
@@ -76,6 +78,7 @@ type Provider struct {
 	selection cloud.Selection
 	image     *armcompute.ImageReference // nil for the default
 	sshKey    string
+	bucket    *cloud.BucketLocator
 
 	vms     *armcompute.VirtualMachinesClient
 	skus    *armcompute.ResourceSKUsClient
@@ -88,8 +91,11 @@ type Provider struct {
 	prices cloud.Cache[map[priceKey]retailPrice]
 	rates  cloud.Cache[map[string]spot.InterruptionRate]
 
-	imageSize cloud.ImageSize
+	networkResources cloud.Cache[[]networkResource]
+	imageSize        cloud.ImageSize
 }
+
+const defaultSubnet = "tenure/default"
 
 // plainName keeps names that go into queries from being read as anything else.
 var plainName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.()-]*$`)
@@ -117,6 +123,7 @@ func newProvider(scope Scope, credential azcore.TokenCredential, opts Options) (
 		scope: scope, opts: opts, selection: cloud.Selection{Zones: opts.Zones, Types: opts.Types, OwnImage: opts.Image != ""},
 		activityLog: cloud.NewPacer(50, 50.0/60, opts.RateScale), graph: cloud.NewPacer(15, 3, opts.RateScale),
 	}
+	p.bucket = &cloud.BucketLocator{URL: opts.Bucket, Scheme: "azblob", Find: p.bucketRegion, Logger: opts.Logger}
 	if err := p.resolveReferences(); err != nil {
 		return nil, err
 	}
@@ -144,7 +151,7 @@ func newProvider(scope Scope, credential azcore.TokenCredential, opts Options) (
 
 // resolveReferences turns the options' short names into resource IDs.
 func (p *Provider) resolveReferences() (err error) {
-	if subnet := cmp.Or(p.opts.Subnet, "tenure/default"); !strings.HasPrefix(subnet, "/") {
+	if subnet := cmp.Or(p.opts.Subnet, defaultSubnet); !strings.HasPrefix(subnet, "/") {
 		network, name, ok := strings.Cut(subnet, "/")
 		if !ok {
 			return fmt.Errorf("subnet %q is neither NETWORK/SUBNET nor a resource ID", subnet)
@@ -176,7 +183,7 @@ func open(ctx context.Context, u *url.URL, common drivers.OpenOptions) (drivers.
 	opts := Options{
 		Name: params.String("name"), Zones: params.List("zones"), Types: params.List("types"), Image: params.String("image"),
 		Subnet: params.String("subnet"), NoPublicIP: params.Bool("no_public_ip"), Identity: params.String("identity"),
-		Setup: params.Setup(), RateScale: params.RateScale(), Logger: common.Logger,
+		Setup: params.Setup(), RateScale: params.RateScale(), Bucket: common.Bucket, Logger: common.Logger,
 	}
 	if err := params.Err(); err != nil {
 		return nil, err
@@ -185,7 +192,11 @@ func open(ctx context.Context, u *url.URL, common drivers.OpenOptions) (drivers.
 	if err != nil {
 		return nil, fmt.Errorf("%w: azure: %w", drivers.ErrInvalid, err)
 	}
-	provider, err := New(Scope{Subscription: u.Host, ResourceGroup: path[0], Region: path[1]}, credential, opts)
+	scope := Scope{Subscription: u.Host, ResourceGroup: path[0], Region: path[1]}
+	if cloud.Several(scope.Region) {
+		return newRegions(ctx, scope, credential, opts)
+	}
+	provider, err := New(scope, credential, opts)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package azure_test
 
 import (
+	"context"
 	"net/http"
 	"testing"
 
@@ -21,15 +22,47 @@ var driver = cloudtest.Driver{
 	Fake: fakecloud.NewAzure, Bucket: "azblob://jobs?storage_account=store",
 	InstanceID: func(vm fakecloud.VM) string { return vm.Name },
 	Open: func(c *fakecloud.Cloud, s cloudtest.Settings) (drivers.Provider, error) {
-		opts := azure.Options{Zones: s.Zones, Types: s.Types, Setup: s.Setup, RateScale: s.RateScale, PricesURL: c.URL + "/prices"}
+		opts := azure.Options{Zones: s.Zones, Types: s.Types, Setup: s.Setup, Bucket: s.Bucket, RateScale: s.RateScale, PricesURL: c.URL + "/prices"}
 		opts.Client.Cloud.Services = map[cloud.ServiceName]cloud.ServiceConfiguration{cloud.ResourceManager: {Endpoint: c.URL, Audience: "manager"}}
 		opts.Client.InsecureAllowCredentialWithHTTP = true
 		opts.Client.Retry.RetryDelay = -1 // retry, but at once
+		if s.Regions != "" {
+			several := scope
+			several.Region = s.Regions
+			return azure.NewRegions(context.Background(), several, &fake.TokenCredential{}, opts)
+		}
 		return azure.New(scope, &fake.TokenCredential{}, opts)
 	},
 }
 
 func TestOnFake(t *testing.T) { driver.Run(t) }
+
+func TestRegions(t *testing.T) {
+	driver.Regions(t, cloudtest.Tariff{Hourly: 2.40/730 + 0.005, PerGiBMonth: 0.075, Remote: 0.05, Internet: 0.087})
+	_, err := driver.Open(fakecloud.NewAzure(t, fakecloud.Options{}), cloudtest.Settings{Regions: "eastus,japaneast"})
+	assert.ErrorContains(t, err, "no virtual network tenure-japaneast")
+}
+
+func TestWhatAnEvictionLeavesIsDeleted(t *testing.T) {
+	rig := driver.Start(t, fakecloud.Options{EvictionLeaves: true}, cloudtest.Settings{})
+	rig.MustLaunch(t, rig.Spec("running"))
+	_, vm := rig.MustLaunch(t, rig.Spec("evicted"))
+	rig.Cloud.End(vm.ID, fakecloud.Preempted)
+
+	listed, err := rig.List(t.Context(), map[string]string{"job": "sweep"})
+	require.NoError(t, err)
+	require.Len(t, listed, 2)
+	assert.Equal(t, "evicted", listed[0].ID)
+	assert.True(t, listed[0].Leftover)
+	assert.False(t, listed[1].Leftover)
+
+	cloudtest.RequireKind(t, drivers.ErrThrottled, rig.Terminate(t.Context(), "evicted")) // the interface is still reserved
+	require.NoError(t, rig.Terminate(t.Context(), "evicted"))
+	for _, vm := range rig.Cloud.VMs() {
+		assert.Equal(t, vm.Billed, vm.HasInterface, vm.Name)
+		assert.Equal(t, vm.Billed, vm.HasAddress, vm.Name)
+	}
+}
 
 func TestRealAccount(t *testing.T) { cloudtest.RealAccount(t, "TENURE_REAL_AZURE") }
 

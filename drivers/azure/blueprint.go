@@ -18,8 +18,12 @@ import (
 	"github.com/tenure/tenure/drivers/internal/cloud"
 )
 
-// imageGiB is the part of the OS disk set aside for the image, when a launch needs disk space.
-const imageGiB = 64
+const (
+	// ubuntuGiB is the size of the default image.
+	ubuntuGiB = 30
+	// imageGiB is the part of the OS disk set aside for the image, when a launch needs disk space.
+	imageGiB = 64
+)
 
 // blueprint describes the VM with its disk, interface and address, all of which are deleted with it.
 func (p *Provider) blueprint(ctx context.Context, spec drivers.LaunchSpec) (vm armcompute.VirtualMachine, err error) {

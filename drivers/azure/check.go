@@ -148,19 +148,27 @@ type storageAccount struct {
 	SKU                struct{ Name string }
 }
 
+const storageVersion = "2023-05-01"
+
+func (p *Provider) storageAccount(ctx context.Context, bucket *url.URL) (storageAccount, error) {
+	name := bucket.Query().Get("storage_account")
+	accounts, err := list[storageAccount](ctx, p.authorized, p.versioned("/subscriptions/"+p.scope.Subscription+"/providers/Microsoft.Storage/storageAccounts", storageVersion))
+	if i := slices.IndexFunc(accounts, func(a storageAccount) bool { return a.Name == name }); i >= 0 {
+		return accounts[i], nil
+	}
+	return storageAccount{}, cmp.Or(err, fmt.Errorf("the subscription shows no account %q", name))
+}
+
 func (p *Provider) checkBucket(ctx context.Context, bucketURL string) []drivers.Finding {
-	const version, permission = "2023-05-01", "the role Reader on the storage account"
+	const permission = "the role Reader on the storage account"
 	u, err := url.Parse(bucketURL)
 	if err != nil || u.Scheme != "azblob" {
 		return nil
 	}
-	name := u.Query().Get("storage_account")
-	accounts, err := list[storageAccount](ctx, p.authorized, p.versioned("/subscriptions/"+p.scope.Subscription+"/providers/Microsoft.Storage/storageAccounts", version))
-	i := slices.IndexFunc(accounts, func(a storageAccount) bool { return a.Name == name })
-	if i < 0 {
-		return []drivers.Finding{finding.Unchecked("bucket", cmp.Or(err, fmt.Errorf("the subscription shows no account %q", name)), permission)}
+	account, err := p.storageAccount(ctx, u)
+	if err != nil {
+		return []drivers.Finding{finding.Unchecked("bucket", err, permission)}
 	}
-	account := accounts[i]
 	var costly []drivers.Finding
 	if !strings.EqualFold(account.Location, p.scope.Region) {
 		costly = append(costly, finding.Warning("bucket", "it is in "+account.Location+", so every checkpoint pays for transfer", "use one in "+p.scope.Region))
@@ -173,13 +181,13 @@ func (p *Provider) checkBucket(ctx context.Context, bucketURL string) []drivers.
 			IsVersioningEnabled   bool
 			DeleteRetentionPolicy struct{ Enabled bool }
 		}
-	}](ctx, p.authorized, p.versioned(account.ID+"/blobServices/default", version), nil)
+	}](ctx, p.authorized, p.versioned(account.ID+"/blobServices/default", storageVersion), nil)
 	if err != nil {
 		return append(costly, finding.Unchecked("bucket", err, permission))
 	}
 	if service.Properties.IsVersioningEnabled || service.Properties.DeleteRetentionPolicy.Enabled {
 		costly = append(costly, finding.Warning("bucket", "soft delete or versioning bills every deleted checkpoint",
-			"az storage account blob-service-properties update -n "+name+" --enable-delete-retention false --enable-versioning false"))
+			"az storage account blob-service-properties update -n "+account.Name+" --enable-delete-retention false --enable-versioning false"))
 	}
 	return cloud.CheckBucket(costly)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,7 +28,7 @@ func (p *Provider) Get(ctx context.Context, id string) (drivers.Instance, error)
 	}
 	instance := p.instance(vm)
 	for _, reference := range cloud.Value(cloud.Value(vm.Properties).NetworkProfile).NetworkInterfaces {
-		nic, err := call[networkInterface](ctx, p.authorized, p.managerURL(cloud.Value(reference.ID), networkVersion), nil)
+		nic, err := call[networkResource](ctx, p.authorized, p.managerURL(cloud.Value(reference.ID), networkVersion), nil)
 		if err != nil && !errors.Is(err, drivers.ErrNotFound) {
 			return drivers.Instance{}, err
 		}
@@ -85,65 +86,66 @@ func (p *Provider) vanished(ctx context.Context, name string) (drivers.Instance,
 
 var networkVersion = url.Values{"api-version": {"2024-05-01"}}
 
-type networkInterface struct {
-	Properties struct {
-		VirtualMachine   struct{ ID string }
-		IPConfigurations []struct {
-			Properties struct{ PrivateIPAddress string }
-		}
-	}
-}
-
-func (n networkInterface) addresses() (addresses []string) {
+func (n networkResource) addresses() (addresses []string) {
 	for _, configuration := range n.Properties.IPConfigurations {
 		addresses = append(addresses, configuration.Properties.PrivateIPAddress)
 	}
 	return cloud.Addresses(addresses...)
 }
 
-// List implements drivers.Provider by joining three listings: the group's VMs,
-// their power states and their interfaces. Evicted VMs are deleted, and so absent.
+// List implements drivers.Provider by joining the listings of the group's VMs, their power states, and their
+// interfaces and addresses. An evicted VM is deleted, and so is absent unless it has left one of those.
 func (p *Provider) List(ctx context.Context, tags map[string]string) ([]drivers.Instance, error) {
 	var vms []*armcompute.VirtualMachine
+	exists := map[string]bool{}
 	err := eachPage(ctx, p.vms.NewListPager(p.scope.ResourceGroup, nil), func(page armcompute.VirtualMachinesClientListResponse) {
 		for _, vm := range page.Value {
+			exists[cloud.Value(vm.Name)] = true
 			if vm.Properties != nil && strings.EqualFold(cloud.Value(vm.Location), p.scope.Region) && cloud.Matches(p.instance(vm), tags) {
 				vms = append(vms, vm)
 			}
 		}
 	})
-	if err != nil || len(vms) == 0 {
+	if err == nil && len(vms) > 0 {
+		err = p.addViews(ctx, vms)
+	}
+	if err != nil {
 		return nil, err
 	}
+	resources, err := p.networkResources.Get(ctx, 0, p.fetchNetwork)
+	if err != nil {
+		return nil, err
+	}
+	addresses := map[string][]string{}
+	for _, r := range resources {
+		addresses[strings.ToLower(r.Properties.VirtualMachine.ID)] = r.addresses()
+	}
+	found := slices.DeleteFunc(p.leftovers(resources, exists), func(instance drivers.Instance) bool { return !cloud.Matches(instance, tags) })
+	for _, vm := range vms {
+		instance := p.instance(vm)
+		instance.Addresses = addresses[strings.ToLower(cloud.Value(vm.ID))]
+		found = append(found, instance)
+	}
+	return found, nil
+}
 
+// addViews fills in the power states, which only a listing of the whole subscription has.
+func (p *Provider) addViews(ctx context.Context, vms []*armcompute.VirtualMachine) error {
 	// Resource IDs come back in varying letter case.
 	views := map[string]*armcompute.VirtualMachineInstanceView{}
 	pages := p.vms.NewListAllPager(&armcompute.VirtualMachinesClientListAllOptions{StatusOnly: new("true")})
-	err = eachPage(ctx, pages, func(page armcompute.VirtualMachinesClientListAllResponse) {
+	err := eachPage(ctx, pages, func(page armcompute.VirtualMachinesClientListAllResponse) {
 		for _, vm := range page.Value {
 			views[strings.ToLower(cloud.Value(vm.ID))] = cloud.Value(vm.Properties).InstanceView
 		}
 	})
 	if err != nil && !errors.Is(err, drivers.ErrInvalid) { // rights on the group alone may not cover this listing
-		return nil, err
+		return err
 	}
-	nics, err := list[networkInterface](ctx, p.authorized, p.managerURL(p.resource("Microsoft.Network/networkInterfaces"), networkVersion))
-	if err != nil {
-		return nil, err
+	for _, vm := range vms {
+		vm.Properties.InstanceView = views[strings.ToLower(cloud.Value(vm.ID))]
 	}
-	addresses := map[string][]string{}
-	for _, nic := range nics {
-		addresses[strings.ToLower(nic.Properties.VirtualMachine.ID)] = nic.addresses()
-	}
-
-	found := make([]drivers.Instance, len(vms))
-	for i, vm := range vms {
-		id := strings.ToLower(cloud.Value(vm.ID))
-		vm.Properties.InstanceView = views[id]
-		found[i] = p.instance(vm)
-		found[i].Addresses = addresses[id]
-	}
-	return found, nil
+	return nil
 }
 
 // Terminate implements drivers.Provider. It also deletes a VM that is merely off, which Azure still bills.
@@ -152,7 +154,11 @@ func (p *Provider) Terminate(ctx context.Context, id string) error {
 	if err == nil {
 		err = p.delete(ctx, id)
 	}
-	if errors.Is(err, drivers.ErrNotFound) && !errors.Is(err, errForeign) {
+	if !errors.Is(err, drivers.ErrNotFound) || errors.Is(err, errForeign) {
+		return err
+	}
+	found, err := p.deleteLeftovers(ctx, id)
+	if err == nil && !found {
 		_, err = p.vanished(ctx, id)
 	}
 	return err
@@ -188,6 +194,9 @@ func (p *Provider) instance(vm *armcompute.VirtualMachine) drivers.Instance {
 		OnDemand:   cloud.Value(properties.Priority) != armcompute.VirtualMachinePriorityTypesSpot,
 		LaunchedAt: cloud.Value(properties.TimeCreated), State: drivers.StateRunning,
 	}
+	if region := strings.ToLower(cloud.Value(vm.Location)); region != "" { // the group may have VMs in other regions
+		instance.Market.Zone = strings.TrimSuffix(region+"-"+zone, "-")
+	}
 	tags := map[string]string{}
 	for key, value := range vm.Tags {
 		tags[strings.ToLower(key)] = cloud.Value(value)
@@ -208,5 +217,6 @@ func (p *Provider) instance(vm *armcompute.VirtualMachine) drivers.Instance {
 	case "Deleting":
 		instance.State, instance.End = drivers.StateEnded, drivers.EndUnknown
 	}
+	instance.Leftover = instance.End == drivers.EndTerminated || instance.End == drivers.EndFailed
 	return instance
 }

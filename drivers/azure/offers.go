@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math/bits"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +21,21 @@ import (
 
 // Azure promises up to 30 seconds, and says that evictions often come in under 10.
 const notice = 10 * time.Second
+
+var tariff = cloud.Tariff{
+	DiskPerGiBMonth: 0.075, AddressPerHour: 0.005, Transatlantic: 0.05, Far: 0.08, Internet: 0.087,
+	NorthAmerica: regexp.MustCompile(`us\d?$|^canada|^mexico`),
+	Europe:       regexp.MustCompile(`europe$|^(austria|belgium|denmark|france|germany|italy|norway|poland|spain|sweden|switzerland|uk)`),
+}
+
+// billedDiskGiB is the OS disk's size for a need, rounded up to a power of two as Azure's price list does.
+func (p *Provider) billedDiskGiB(need drivers.Resources) int64 {
+	size := int64(ubuntuGiB)
+	if room := cloud.RoomGiB(drivers.LaunchSpec{Resources: need}); room > 0 || cloud.WantsGPU(need) {
+		size = p.imageSize.AtLeast(imageGiB) + room
+	}
+	return 1 << bits.Len64(uint64(size-1))
+}
 
 // market takes the zone's number, which is empty for a size that has no zones.
 func (p *Provider) market(zone, vmSize string) spot.Market {
@@ -35,9 +52,13 @@ func (p *Provider) Offers(ctx context.Context, need drivers.Resources) ([]driver
 	if err != nil {
 		return nil, err
 	}
+	otherPrice, transferPrice := tariff.OtherPrice(p.billedDiskGiB(need), !p.opts.NoPublicIP), tariff.TransferPrice(p.scope.Region, p.bucket.Place(ctx))
 	var offers []drivers.Offer
 	for market, size := range sizes {
-		offer := drivers.Offer{Market: market, Resources: size.Resources, OnDemandPrice: prices[priceKey{market.Type, false}].RetailPrice, Notice: notice}
+		offer := drivers.Offer{
+			Market: market, Resources: size.Resources, OnDemandPrice: prices[priceKey{market.Type, false}].RetailPrice, Notice: notice,
+			OtherPrice: otherPrice, TransferPrice: transferPrice,
+		}
 		if size.soldAsSpot {
 			offer.SpotPrice = prices[priceKey{market.Type, true}].RetailPrice
 		}

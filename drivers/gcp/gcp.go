@@ -1,8 +1,8 @@
 // Package gcp rents Compute Engine spot and on-demand VMs.
 //
-// Importing it registers provider URLs such as "gcp://my-project/us-central1",
-// which use Application Default Credentials. [New] takes client options of your
-// own. docs/provider-gcp.md has the set-up, permissions and settings.
+// Importing it registers provider URLs such as "gcp://my-project/us-central1" and
+// "gcp://my-project/us-*", which use Application Default Credentials. [New] takes
+// client options of your own. docs/provider-gcp.md has the set-up, permissions and settings.
 //
 // It is tested against a fake only, and has never run against a real project.
 package gcp
@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/url"
 
@@ -51,9 +52,13 @@ type Options struct {
 	Endpoint string
 	// Client holds options for the SDK's clients, such as credentials or an HTTP client.
 	Client []option.ClientOption
+	// Bucket is the URL of the jobs' bucket. With it, offers price the transfer from its region.
+	Bucket string
 	// RateScale multiplies the request rates that the driver keeps to: below 1
 	// for a busy project, above for raised limits. The default is 1.
 	RateScale float64
+	// Logger receives diagnostics; nil discards them.
+	Logger *slog.Logger
 }
 
 // A Provider is a drivers.Provider and Historian for one region of a project.
@@ -62,6 +67,7 @@ type Provider struct {
 	project, region string
 	opts            Options
 	selection       cloud.Selection
+	bucket          *cloud.BucketLocator
 
 	instances    *compute.InstancesClient
 	operations   *compute.ZoneOperationsClient
@@ -78,7 +84,7 @@ type Provider struct {
 
 	zones cloud.Cache[[]string]
 	sizes cloud.Cache[catalog]
-	rates cloud.Cache[rates]
+	rates *cloud.Cache[map[string]rates] // by region
 
 	imageSize cloud.ImageSize
 }
@@ -93,8 +99,9 @@ func New(ctx context.Context, project, region string, opts Options) (*Provider, 
 	pacer := func() cloud.Pacer { return cloud.NewPacer(100, 20, opts.RateScale) }
 	p := &Provider{
 		project: project, region: region, opts: opts, selection: cloud.Selection{Zones: opts.Zones, Types: opts.Types, OwnImage: opts.Image != ""},
-		reads: pacer(), lists: pacer(), writes: pacer(), polls: pacer(),
+		reads: pacer(), lists: pacer(), writes: pacer(), polls: pacer(), rates: new(cloud.Cache[map[string]rates]),
 	}
+	p.bucket = &cloud.BucketLocator{URL: opts.Bucket, Scheme: "gs", Find: p.bucketRegion, Logger: opts.Logger}
 	// The clients keep their context to refresh credentials with.
 	if err := p.connect(context.WithoutCancel(ctx)); err != nil {
 		p.Close()
@@ -143,15 +150,18 @@ func (p *Provider) Close() (err error) {
 	return err
 }
 
-func open(ctx context.Context, u *url.URL, _ drivers.OpenOptions) (drivers.Provider, error) {
+func open(ctx context.Context, u *url.URL, common drivers.OpenOptions) (drivers.Provider, error) {
 	params, path := cloud.NewParams(u, 1, "gcp://PROJECT/REGION")
 	opts := Options{
 		Name: params.String("name"), Zones: params.List("zones"), Types: params.List("types"), Image: params.String("image"),
 		Subnet: params.String("subnet"), NoPublicIP: params.Bool("no_public_ip"), ServiceAccount: params.String("service_account"),
-		Setup: params.Setup(), RateScale: params.RateScale(),
+		Setup: params.Setup(), RateScale: params.RateScale(), Bucket: common.Bucket, Logger: common.Logger,
 	}
 	if err := params.Err(); err != nil {
 		return nil, err
+	}
+	if cloud.Several(path[0]) {
+		return newRegions(ctx, u.Host, path[0], opts)
 	}
 	provider, err := New(ctx, u.Host, path[0], opts)
 	if err != nil {

@@ -19,14 +19,22 @@ var driver = cloudtest.Driver{
 	Fake: fakecloud.NewGCE, Bucket: "gs://jobs",
 	InstanceID: func(vm fakecloud.VM) string { return vm.Zone + "/" + vm.Name },
 	Open: func(cloud *fakecloud.Cloud, s cloudtest.Settings) (drivers.Provider, error) {
-		return gcp.New(context.Background(), "demo", "us-central1", gcp.Options{
-			Zones: s.Zones, Types: s.Types, Setup: s.Setup, RateScale: s.RateScale,
+		opts := gcp.Options{
+			Zones: s.Zones, Types: s.Types, Setup: s.Setup, Bucket: s.Bucket, RateScale: s.RateScale,
 			Endpoint: cloud.URL, Client: []option.ClientOption{option.WithoutAuthentication()},
-		})
+		}
+		if s.Regions != "" {
+			return gcp.NewRegions(context.Background(), "demo", s.Regions, opts)
+		}
+		return gcp.New(context.Background(), "demo", cloud.Home, opts)
 	},
 }
 
 func TestOnFake(t *testing.T) { driver.Run(t) }
+
+func TestRegions(t *testing.T) {
+	driver.Regions(t, cloudtest.Tariff{Hourly: 20*0.10/730 + 0.0025, PerGiBMonth: 0.10, Remote: 0.05, Internet: 0.12})
+}
 
 func TestRealAccount(t *testing.T) { cloudtest.RealAccount(t, "TENURE_REAL_GCP") }
 
@@ -112,5 +120,6 @@ func TestOpen(t *testing.T) {
 	cloudtest.BadURLs(t, map[string]string{
 		"gcp://demo": "gcp://PROJECT/REGION", "gcp:///us-central1": "needs a project",
 		"gcp://demo/us-central1?no_public_ip=maybe": "true or false", "gcp://demo/us-central1": "missing.json",
+		"gcp://demo/us-*?subnet=regions/us-east1/subnetworks/a": "no path",
 	})
 }

@@ -183,6 +183,7 @@ func (p *Provider) instance(vm *computepb.Instance) drivers.Instance {
 		instance.State = drivers.StatePending
 	case "STOPPED", "SUSPENDED", "TERMINATED", "DEPROVISIONING":
 		instance.State, instance.End, instance.EndedAt = drivers.StateEnded, drivers.EndUnknown, parseTime(vm.GetLastStopTimestamp())
+		instance.Leftover = true // its disk
 	default: // a VM that is STOPPING may be writing its last checkpoint
 		instance.State = drivers.StateRunning
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"math"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +21,12 @@ const (
 	computeEngine = "services/6F81-5844-456A" // in the billing catalog
 )
 
+// The address's price is a spot VM's; on demand it is double. US, NAM4, EU and EUR4 are locations of buckets.
+var tariff = cloud.Tariff{
+	DiskPerGiBMonth: 0.10, AddressPerHour: 0.0025, Transatlantic: 0.05, Far: 0.08, Internet: 0.12,
+	NorthAmerica: regexp.MustCompile(`^(us|northamerica|nam)`), Europe: regexp.MustCompile(`^eu`),
+}
+
 func (p *Provider) market(zone, machineType string) spot.Market {
 	return spot.Market{Provider: p.Name(), Zone: zone, Type: machineType}
 }
@@ -33,10 +38,13 @@ func (p *Provider) Offers(ctx context.Context, need drivers.Resources) ([]driver
 	if err != nil {
 		return nil, err
 	}
-	rates, err := p.rates.Get(ctx, cloud.CatalogAge, p.fetchRates)
+	byRegion, err := p.rates.Get(ctx, cloud.CatalogAge, p.fetchRates)
 	if err != nil {
 		return nil, err
 	}
+	rates := byRegion[p.region]
+	otherPrice := tariff.OtherPrice(p.imageSize.AtLeast(imageGiB)+cloud.RoomGiB(drivers.LaunchSpec{Resources: need}), !p.opts.NoPublicIP)
+	transferPrice := tariff.TransferPrice(p.region, p.bucket.Place(ctx))
 	var offers []drivers.Offer
 	for market, size := range sizes {
 		if size.attached() && !cloud.WantsGPU(need) {
@@ -44,7 +52,7 @@ func (p *Provider) Offers(ctx context.Context, need drivers.Resources) ([]driver
 		}
 		offers = append(offers, drivers.Offer{
 			Market: market, Resources: p.selection.Drivable(size.Resources, cloud.OpenDriverRuns(size.GPUModel)), Notice: notice,
-			SpotPrice: rates.price("Preemptible", size), OnDemandPrice: rates.price("OnDemand", size),
+			SpotPrice: rates.price("Preemptible", size), OnDemandPrice: rates.price("OnDemand", size), OtherPrice: otherPrice, TransferPrice: transferPrice,
 		})
 	}
 	return p.selection.Offers(offers, need), nil
@@ -87,17 +95,22 @@ func partOf(description string) string {
 	return ""
 }
 
-func (p *Provider) fetchRates(ctx context.Context) (rates, error) {
-	found := rates{}
+func (p *Provider) fetchRates(ctx context.Context) (map[string]rates, error) {
+	found := map[string]rates{}
 	err := p.billing.Services.Skus.List(computeEngine).Pages(ctx, func(page *cloudbilling.ListSkusResponse) error {
 		for _, sku := range page.Skus {
 			part := partOf(sku.Description)
-			if part == "" || len(sku.PricingInfo) == 0 || !slices.Contains(sku.ServiceRegions, p.region) {
+			if part == "" || len(sku.PricingInfo) == 0 {
 				continue
 			}
 			for _, tier := range cloud.Value(sku.PricingInfo[0].PricingExpression).TieredRates { // the last has no free allowance
 				price := cloud.Value(tier.UnitPrice)
-				found[[2]string{cloud.Value(sku.Category).UsageType, part}] = float64(price.Units) + float64(price.Nanos)/1e9
+				for _, region := range sku.ServiceRegions {
+					if found[region] == nil {
+						found[region] = rates{}
+					}
+					found[region][[2]string{cloud.Value(sku.Category).UsageType, part}] = float64(price.Units) + float64(price.Nanos)/1e9
+				}
 			}
 		}
 		return nil

@@ -40,7 +40,7 @@ func (r *Runner) Check(ctx context.Context, job Job) ([]drivers.Finding, error) 
 	c.checkBucket(ctx, address.Bucket)
 	providers := slices.Clone(r.opts.Providers)
 	for _, providerURL := range address.ProviderURLs {
-		opened, err := r.openProviders(ctx, c.site, core.SiteAddress{ProviderURLs: []string{providerURL}})
+		opened, err := r.openProviders(ctx, c.site, core.SiteAddress{ProviderURLs: []string{providerURL}}, c.bucketURL)
 		if err != nil {
 			scheme, _, _ := strings.Cut(providerURL, ":")
 			cause := strings.TrimPrefix(err.Error(), ErrInvalid.Error()+": ")

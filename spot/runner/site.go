@@ -100,7 +100,7 @@ func (r *Runner) openSite(ctx context.Context, address core.SiteAddress) (_ *she
 	if err != nil {
 		return nil, err
 	}
-	providers, err := r.openProviders(ctx, site, address)
+	providers, err := r.openProviders(ctx, site, address, bucketURL)
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +131,7 @@ func (r *Runner) openBucket(ctx context.Context, site *shell.Site, location stri
 	return bucketURL, nil
 }
 
-func (r *Runner) openProviders(ctx context.Context, site *shell.Site, address core.SiteAddress) (providers []drivers.Provider, err error) {
+func (r *Runner) openProviders(ctx context.Context, site *shell.Site, address core.SiteAddress, bucketURL string) (providers []drivers.Provider, err error) {
 	for _, p := range r.opts.Providers {
 		if slices.Contains(address.Providers, p.Name()) {
 			providers = append(providers, p)
@@ -145,7 +145,7 @@ func (r *Runner) openProviders(ctx context.Context, site *shell.Site, address co
 		return nil, err
 	}
 	for _, providerURL := range address.ProviderURLs {
-		p, err := drivers.Open(ctx, providerURL, drivers.OpenOptions{Dir: filepath.Join(dir, "providers"), Logger: r.opts.Logger})
+		p, err := drivers.Open(ctx, providerURL, drivers.OpenOptions{Dir: filepath.Join(dir, "providers"), Bucket: bucketURL, Logger: r.opts.Logger})
 		if errors.Is(err, drivers.ErrInvalid) {
 			return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 		} else if err != nil {

@@ -48,13 +48,18 @@ func (s Selection) Offers(all []drivers.Offer, need drivers.Resources) []drivers
 	if len(s.Types) == 0 {
 		need.Arch = cmp.Or(need.Arch, "amd64")
 	}
-	price := func(o drivers.Offer) float64 { return cmp.Or(o.SpotPrice, o.OnDemandPrice) }
 	var offers []drivers.Offer
 	for _, o := range all {
 		if price(o) > 0 && o.Resources.Covers(need) && (len(s.Zones) == 0 || matchesAny(s.Zones, o.Market.Zone)) {
 			offers = append(offers, o)
 		}
 	}
+	return cheapestFirst(offers)
+}
+
+func price(o drivers.Offer) float64 { return cmp.Or(o.SpotPrice, o.OnDemandPrice) }
+
+func cheapestFirst(offers []drivers.Offer) []drivers.Offer {
 	slices.SortFunc(offers, func(a, b drivers.Offer) int {
 		return cmp.Or(cmp.Compare(price(a), price(b)), cmp.Compare(a.Market.Type, b.Market.Type), cmp.Compare(a.Market.Zone, b.Market.Zone))
 	})

@@ -20,9 +20,11 @@ import (
 
 // Settings are the options that all three drivers have.
 type Settings struct {
-	Zones, Types []string
-	Setup        string
-	RateScale    float64
+	Zones, Types  []string
+	Setup, Bucket string
+	// Regions is a list or a pattern. The default is the fake's home region.
+	Regions   string
+	RateScale float64
 }
 
 // A Driver is one under test.

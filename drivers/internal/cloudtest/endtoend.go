@@ -129,4 +129,12 @@ func (d Driver) endToEnd(t *testing.T, bucket string, env []string, agent string
 	assert.Equal(t, drivers.EndRevoked, report.Instances[0].End)
 	assert.NotEqual(t, first.Zone, report.Instances[1].Market.Zone)
 	assert.Empty(t, rig.Billed())
+
+	offer := rig.offersByZone(t, drivers.Resources{})[first.Zone]
+	var hours float64
+	for _, in := range report.Instances {
+		hours += in.EndedAt.Sub(in.LaunchedAt).Hours()
+	}
+	assert.InDelta(t, hours*offer.SpotPrice, report.Cost, 1e-9)
+	assert.InDelta(t, hours*offer.OtherPrice, report.OtherCost, 1e-9, "its few bytes cost less than that")
 }

@@ -68,5 +68,5 @@ func (d Driver) testListsInBatches(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, listed, count)
 	served, _ := rig.Cloud.Requests()
-	assert.Less(t, served[fakecloud.List]+served[fakecloud.Get], 10)
+	assert.LessOrEqual(t, served[fakecloud.List]+served[fakecloud.Get], 12, "Azure has four listings of three pages")
 }

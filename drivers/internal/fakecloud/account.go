@@ -72,6 +72,7 @@ func (c *Cloud) serveGCEAccount(project string) {
 	c.answer("GET "+project, object{"quotas": []object{{"metric": "GPUS_ALL_REGIONS", "limit": 0}, {"metric": "CPUS_ALL_REGIONS", "limit": 32}}})
 	c.prepared("GET /compute/v1/projects/{owner}/global/images/family/{family}", `{"name": "newest"}`)
 	c.prepared("GET "+project+"/regions/us-central1/subnetworks/default", `{"privateIpGoogleAccess": false}`)
+	c.answer("GET /storage/v1/b/jobs/storageLayout", object{"location": "US-CENTRAL1"})
 	c.answer("GET /storage/v1/b/jobs", object{
 		"location": "US-CENTRAL1", "softDeletePolicy": object{"retentionDurationSeconds": choose(c.opts.Unprepared, "604800", "0")},
 	})
@@ -89,6 +90,9 @@ func (c *Cloud) serveAzureAccount() {
 	}})
 	c.prepared("GET "+providers+"/Microsoft.Compute/locations/eastus/publishers/{p}/artifacttypes/vmimage/offers/{o}/skus/{s}/versions", `[{"name": "1.0.0"}]`)
 	c.prepared("GET "+azureGroup+"/Microsoft.ManagedIdentity/userAssignedIdentities/tenure", "{}")
+	c.answer("GET "+azureGroup+"/Microsoft.Network/virtualNetworks", object{"value": []object{
+		{"name": "tenure", "location": c.Home}, {"name": "tenure-" + c.Remote, "location": c.Remote}, {"name": "other", "location": "japaneast"},
+	}})
 	c.prepared("GET "+azureGroup+"/Microsoft.Network/virtualNetworks/tenure/subnets/default", "{}")
 	c.answer("GET "+providers+"/Microsoft.Storage/storageAccounts", object{"value": []object{
 		{"id": account, "name": "store", "location": "eastus", "sku": object{"name": choose(c.opts.Unprepared, "Standard_RAGRS", "Standard_LRS")}},

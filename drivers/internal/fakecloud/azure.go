@@ -16,14 +16,16 @@ const (
 	azureSubscription = "/subscriptions/sub"
 	azureGroup        = azureSubscription + "/resourceGroups/jobs/providers"
 	azureVMs          = azureGroup + "/Microsoft.Compute/virtualMachines"
+	azureAddresses    = azureGroup + "/Microsoft.Network/publicIPAddresses"
 	azureNICs         = azureGroup + "/Microsoft.Network/networkInterfaces"
 )
 
 // NewAzure starts Resource Manager for the subscription "sub" and the group
-// "jobs" in eastus. Its audience is "manager", and the Retail Prices API is at /prices.
+// "jobs". Its audience is "manager", and the Retail Prices API is at /prices.
 func NewAzure(tb testing.TB, opts Options) *Cloud {
 	reads := rate.NewLimiter(25, 250)
 	c := start(tb, &Cloud{
+		Home: "eastus", Remote: "westeurope", RemoteZone: "westeurope-1",
 		Zones:    []string{"eastus-1", "eastus-2"},
 		Types:    Types{Small: "Standard_F2s_v2", Large: "Standard_D8s_v5", Arm: "Standard_D2ps_v5", GPU: "Standard_NC4as_T4_v3", Burstable: "Standard_B2ts_v2"},
 		throttle: *refusal(http.StatusTooManyRequests, "TooManyRequests", "slow down"),
@@ -42,8 +44,7 @@ func NewAzure(tb testing.TB, opts Options) *Cloud {
 	c.route("GET "+azureSubscription+"/providers/Microsoft.Compute/virtualMachines", List, c.azureListing(func(vm *VM) object {
 		return object{"id": strings.ToUpper(azureVMs) + "/" + vm.Name, "properties": object{"instanceView": azureView(vm)}}
 	}))
-	c.route("GET "+azureNICs, Get, c.azureListing(azureNIC))
-	c.route("GET "+azureNICs+"/{id}", Get, func(r call) *Fault { return writeJSON(r.w, http.StatusOK, azureNIC(c.byID(r.PathValue("id")))) })
+	c.serveAzureNetwork()
 	c.route("GET /operations/{name}", Poll, c.azurePoll)
 	c.route("GET "+azureSubscription+"/providers/Microsoft.Insights/eventtypes/management/values", Events, c.activityLog)
 	c.route("GET "+azureSubscription+"/providers/Microsoft.Compute/skus", Catalog, c.azureSKUs)
@@ -53,7 +54,7 @@ func NewAzure(tb testing.TB, opts Options) *Cloud {
 
 	c.guest("GET", "/metadata/identity/oauth2/token", "Metadata", "true", func(vm *VM, r *http.Request) string {
 		// A policy has added a second identity, so a request must name one.
-		return choose(vm.Identity == "" || r.FormValue("msi_res_id") != vm.Identity, "",
+		return choose(vm.Identity == "" || r.FormValue("msi_res_id") != vm.Identity && r.FormValue("client_id") != GuestKeyID, "",
 			fmt.Sprintf(`{"access_token":"%s for %s","client_id":%q,"expires_in":"3599"}`, GuestToken, r.FormValue("resource"), GuestKeyID))
 	})
 	c.guest("GET", "/metadata/instance/compute/name", "Metadata", "true", func(vm *VM, _ *http.Request) string { return vm.Name })
@@ -88,6 +89,7 @@ func (c *Cloud) azureNamed(r call) *VM {
 }
 
 type azureRequest struct {
+	Location   string
 	Zones      [1]string
 	Tags       map[string]string
 	Identity   struct{ UserAssignedIdentities map[string]struct{} }
@@ -111,6 +113,7 @@ type azureRequest struct {
 					DeleteOption     string
 					IPConfigurations [1]struct {
 						Properties struct {
+							Subnet                       struct{ ID string }
 							PublicIPAddressConfiguration *struct {
 								Tags       map[string]string
 								Properties struct{ DeleteOption string }
@@ -127,7 +130,7 @@ func (body azureRequest) vm() *VM {
 	p := body.Properties
 	userData, _ := base64.StdEncoding.DecodeString(p.OSProfile.CustomData)
 	vm := &VM{
-		Zone: "eastus-" + body.Zones[0], Type: p.HardwareProfile.VMSize, Spot: p.Priority == "Spot", Tags: body.Tags, UserData: string(userData),
+		Zone: body.Location + "-" + body.Zones[0], Type: p.HardwareProfile.VMSize, Spot: p.Priority == "Spot", Tags: body.Tags, UserData: string(userData),
 		Image: p.StorageProfile.ImageReference.Offer + ":" + p.StorageProfile.ImageReference.SKU, DiskGiB: p.StorageProfile.OSDisk.DiskSizeGB,
 		Security: p.SecurityProfile.SecurityType,
 	}
@@ -139,6 +142,7 @@ func (body azureRequest) vm() *VM {
 	}
 	nic := p.NetworkProfile.NetworkInterfaceConfigurations[0]
 	address := nic.Properties.IPConfigurations[0].Properties.PublicIPAddressConfiguration
+	vm.HasInterface, vm.HasAddress = true, address != nil
 	vm.leaksUnless(p.StorageProfile.OSDisk.DeleteOption == "Delete", "disk")
 	vm.leaksUnless(nic.Properties.DeleteOption == "Delete" && maps.Equal(nic.Tags, vm.Tags), "interface")
 	vm.leaksUnless(address == nil || address.Properties.DeleteOption == "Delete" && maps.Equal(address.Tags, vm.Tags), "address")
@@ -151,9 +155,12 @@ func (c *Cloud) azurePut(r call) *Fault {
 	err := json.NewDecoder(r.Body).Decode(&body)
 	vm := body.vm()
 	vm.Name, vm.failure = r.PathValue("name"), r.doom
+	subnet := body.Properties.NetworkProfile.NetworkInterfaceConfigurations[0].Properties.IPConfigurations[0].Properties.Subnet.ID
 	switch earlier := c.azureNamed(r); {
 	case err != nil || c.machine(vm.Type).name == "" || !vm.Spot && (body.Properties.BillingProfile != nil || body.Properties.EvictionPolicy != ""):
 		return refusal(http.StatusBadRequest, "InvalidParameter", "bad body, size or priority")
+	case strings.Contains(subnet, c.Remote) != (body.Location == c.Remote):
+		return refusal(http.StatusBadRequest, "InvalidResourceReference", "the subnet is in another region")
 	case c.diskUnderImage(vm):
 		return refusal(http.StatusConflict, "OperationNotAllowed", fmt.Sprintf(
 			"The specified disk size %d GB is smaller than the size of the corresponding disk in the VM image: %d GB.", vm.DiskGiB, c.opts.ImageGiB))
@@ -182,7 +189,7 @@ func (c *Cloud) azurePoll(r call) *Fault {
 
 func (c *Cloud) azureVM(vm *VM) object {
 	return object{
-		"id": azureVMs + "/" + vm.Name, "name": vm.Name, "location": "eastus", "zones": []string{strings.TrimPrefix(vm.Zone, "eastus-")}, "tags": vm.Tags,
+		"id": azureVMs + "/" + vm.Name, "name": vm.Name, "location": c.regionOf(vm), "zones": []string{strings.TrimPrefix(vm.Zone, c.regionOf(vm)+"-")}, "tags": vm.Tags,
 		"properties": object{
 			"provisioningState": choose(vm.Cause == Broken || vm.updateFailed, "Failed", "Succeeded"), "timeCreated": vm.Created,
 			"priority": choose(vm.Spot, "Spot", "Regular"), "hardwareProfile": object{"vmSize": vm.Type},
@@ -197,12 +204,6 @@ func azureView(vm *VM) object {
 	}
 	provisioning := choose(vm.updateFailed, "ProvisioningState/failed/VMExtensionProvisioningError", "ProvisioningState/succeeded")
 	return object{"statuses": []object{{"code": provisioning}, {"code": choose(vm.Cause == "", "PowerState/running", "PowerState/stopped")}}}
-}
-
-func azureNIC(vm *VM) object {
-	return object{"properties": object{
-		"virtualMachine": object{"id": azureVMs + "/" + vm.Name}, "ipConfigurations": []object{{"properties": object{"privateIPAddress": vm.privateIP()}}},
-	}}
 }
 
 func (c *Cloud) azureGet(r call) *Fault {

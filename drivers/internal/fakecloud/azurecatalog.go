@@ -19,7 +19,7 @@ func (c *Cloud) azureSKUs(r call) *Fault {
 		}
 		return object{
 			"resourceType": "virtualMachines", "name": m.name, "capabilities": capabilities,
-			"locationInfo": []object{{"location": "eastus", "zones": []string{"3", "1", "2"}}},
+			"locationInfo": []object{{"zones": choose(strings.Contains(r.FormValue("$filter"), c.Remote), []string{"1"}, []string{"3", "1", "2"})}},
 			"restrictions": []object{{"type": "Zone", "restrictionInfo": object{"zones": []string{"3"}}}},
 		}
 	})

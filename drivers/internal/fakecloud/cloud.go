@@ -26,6 +26,8 @@ type Options struct {
 	ImageGiB   int  // the size of every machine image, under which a disk is refused
 	// Extra are more machine types, which have GPUs or take them.
 	Extra []Extra
+	// EvictionLeaves makes an eviction on Azure leave the VM's interface and address.
+	EvictionLeaves bool
 	// Unprepared is an account as it may be before its set-up: without
 	// permissions, quota, network and more, and with a costly bucket.
 	Unprepared bool
@@ -63,11 +65,14 @@ type VM struct {
 	Created, Ended time.Time
 	Cause          Cause // empty while it runs
 	Billed         bool  // false once the machine and its disks are freed
+	// HasInterface and HasAddress are Azure's, where those can outlive the VM.
+	HasInterface, HasAddress bool
 
 	token, request string // for idempotency
 	unseen         int
 	noticed        bool
 	updateFailed   bool
+	reserved       bool   // its interface, against the next deletion
 	failure        *Fault // of its creation
 	events         []event
 	halt           context.CancelFunc
@@ -89,11 +94,13 @@ func (vm *VM) privateIP() string {
 	return "10.0." + strconv.Itoa(n/256%256) + "." + strconv.Itoa(n%256)
 }
 
-// A Cloud is one region of one cloud.
+// A Cloud is one cloud, with a home region that has the bucket and a remote one that has the same prices.
 type Cloud struct {
-	URL   string
-	Zones []string
-	Types Types
+	URL string
+	// Home and Remote are regions. Zones are those of Home, and RemoteZone is the other's only one.
+	Home, Remote, RemoteZone string
+	Zones                    []string
+	Types                    Types
 
 	opts Options
 	mux  *http.ServeMux
@@ -150,7 +157,7 @@ func (c *Cloud) Named(name string) VM {
 func (c *Cloud) AddStranger(name string, tags map[string]string) VM {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	vm := &VM{Name: name, Zone: c.Zones[0], Type: c.Types.Small, Tags: tags}
+	vm := &VM{Name: name, Zone: c.Zones[0], Type: c.Types.Small, Tags: tags, HasInterface: true, HasAddress: true}
 	c.create(vm)
 	vm.unseen = 0
 	return *vm
@@ -218,8 +225,18 @@ func (c *Cloud) end(vm *VM, cause Cause) {
 		vm.Cause, vm.Ended = cause, now
 	}
 	vm.Billed = cause != Deleted && cause != Preempted && !c.powerOffFrees
+	vm.reserved = cause == Preempted && c.opts.EvictionLeaves
+	if !vm.Billed && !vm.reserved {
+		vm.HasInterface, vm.HasAddress = false, false
+	}
 	vm.halt()
 }
+
+func (c *Cloud) zonesIn(region string) []string {
+	return map[string][]string{c.Home: c.Zones, c.Remote: {c.RemoteZone}}[region]
+}
+
+func (c *Cloud) regionOf(vm *VM) string { return choose(vm.Zone == c.RemoteZone, c.Remote, c.Home) }
 
 func (c *Cloud) byID(id string) *VM {
 	if n, _ := strconv.Atoi(id); n >= 1 && n <= len(c.vms) {

@@ -25,10 +25,11 @@ const (
 	GuestToken = "guest-token"
 )
 
-// NewEC2 starts EC2 in us-east-1, with the Price List API at the same URL and the Spot Instance Advisor at /advisor.
+// NewEC2 starts EC2, with the Price List API at the same URL and the Spot Instance Advisor at /advisor.
 func NewEC2(tb testing.TB, opts Options) *Cloud {
 	reads := rate.NewLimiter(20, 100)
 	c := start(tb, &Cloud{
+		Home: "us-east-1", Remote: "eu-west-1", RemoteZone: "eu-west-1a",
 		Zones:         []string{"us-east-1a", "us-east-1b"},
 		Types:         Types{Small: "c7i.large", Large: "m7i.2xlarge", Arm: "m8g.large", GPU: "g6.xlarge", Burstable: "t3.micro"},
 		powerOffFrees: true,
@@ -90,9 +91,13 @@ func (c *Cloud) ec2Dispatch(w http.ResponseWriter, r *http.Request) {
 		c.serve(w, r, Catalog, map[string]handler{
 			"DescribeInstanceTypes": c.describeTypes, "DescribeSubnets": c.describeSubnets,
 			"DescribeImages": describeImages, "DescribeSpotPriceHistory": c.describeSpotPrices, "DescribeRouteTables": c.describeRouteTables,
+			"DescribeRegions": c.describeRegions,
 		}[action])
 	}
 }
+
+// signedRegion stands for the endpoint, of which a real region has its own.
+func signedRegion(r call) string { return strings.Split(r.Header.Get("Authorization"), "/")[2] }
 
 func element(name string, children ...string) string {
 	return "<" + name + ">" + strings.Join(children, "") + "</" + name + ">"
@@ -139,7 +144,7 @@ func (c *Cloud) runInstances(r call) *Fault {
 	vm.DiskGiB, _ = strconv.Atoi(form.Get("BlockDeviceMapping.1.Ebs.VolumeSize"))
 	earlier := c.last(func(other *VM) bool { return other.token == vm.token })
 	switch {
-	case err != nil || len(userData) > 16<<10 || !slices.Contains(c.Zones, zone) || c.machine(vm.Type).name == "":
+	case err != nil || len(userData) > 16<<10 || !slices.Contains(c.zonesIn(signedRegion(r)), zone) || c.machine(vm.Type).name == "":
 		return refusal(http.StatusBadRequest, "InvalidParameterValue", "bad user data, subnet or type")
 	case earlier != nil && earlier.request != vm.request:
 		return refusal(http.StatusBadRequest, "IdempotentParameterMismatch", "the token was used with other arguments")
@@ -203,7 +208,7 @@ func (c *Cloud) ec2Lookup(r call) (*VM, *Fault) {
 	number, wellFormed := strings.CutPrefix(r.FormValue("InstanceId.1"), "i-")
 	if !wellFormed {
 		return nil, refusal(http.StatusBadRequest, "InvalidInstanceID.Malformed", "no instance ID")
-	} else if vm := c.byID(number); vm.seen() {
+	} else if vm := c.byID(number); vm.seen() && c.regionOf(vm) == signedRegion(r) {
 		return vm, nil
 	}
 	return nil, refusal(http.StatusBadRequest, "InvalidInstanceID.NotFound", "no such instance")
@@ -220,7 +225,8 @@ func (c *Cloud) describeInstances(r call) *Fault {
 		}
 		vms = []*VM{vm}
 	} else {
-		vms = c.visible(ec2Filter(r.Form))
+		matches := ec2Filter(r.Form)
+		vms = c.visible(func(vm *VM) bool { return c.regionOf(vm) == signedRegion(r) && matches(vm) })
 	}
 	return writePage(c, r, "reservationSet", vms, func(vm *VM) string {
 		return element("item", element("instancesSet", ec2Instance(vm, choose(vm.Cause == "", "running", "terminated"))))

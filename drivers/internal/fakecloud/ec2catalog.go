@@ -19,8 +19,12 @@ func (c *Cloud) describeTypes(r call) *Fault {
 	})
 }
 
+func (c *Cloud) describeRegions(r call) *Fault {
+	return writeXML(r, element("regionInfo", element("item", text("regionName", c.Home)), element("item", text("regionName", c.Remote))))
+}
+
 func (c *Cloud) describeSubnets(r call) *Fault {
-	zones := c.Zones
+	zones := c.zonesIn(signedRegion(r))
 	if ids := values(r.Form, "SubnetId"); len(ids) > 0 {
 		zones = each(ids, func(id string) string { return strings.TrimPrefix(id, "subnet-") })
 	}
@@ -50,7 +54,7 @@ func (c *Cloud) describeSpotPrices(r call) *Fault {
 	asked := func(wanted []string, value string) bool { return len(wanted) == 0 || slices.Contains(wanted, value) }
 	var rows []string
 	for product, factor := range map[string]float64{"Linux/UNIX": 1, "Linux/UNIX (Amazon VPC)": 1, "Windows": 2} {
-		for _, zone := range c.Zones {
+		for _, zone := range c.zonesIn(signedRegion(r)) {
 			for _, m := range c.machines() {
 				if !asked(values(r.Form, "ProductDescription"), product) || !asked(values(r.Form, "InstanceType"), m.name) || !asked(r.Form["AvailabilityZone"], zone) {
 					continue
@@ -78,7 +82,7 @@ func (c *Cloud) getProducts(r call) *Fault {
 	var entries []string
 	for _, m := range c.machines() {
 		for i, system := range []string{"Linux", "Windows"} {
-			attributes := map[string]string{"instanceType": m.name, "operatingSystem": system, "regionCode": "us-east-1"}
+			attributes := map[string]string{"instanceType": m.name, "operatingSystem": system}
 			if slices.ContainsFunc(query.Filters, func(f struct{ Field, Value string }) bool {
 				return attributes[f.Field] != "" && attributes[f.Field] != f.Value
 			}) {

@@ -16,11 +16,12 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// NewGCE starts Compute Engine and the billing catalog, for the project "demo" in us-central1.
+// NewGCE starts Compute Engine and the billing catalog, for the project "demo".
 func NewGCE(tb testing.TB, opts Options) *Cloud {
 	group := func() *rate.Limiter { return rate.NewLimiter(20, 100) }
 	writes, lists := group(), group()
 	c := start(tb, &Cloud{
+		Home: "us-central1", Remote: "europe-west1", RemoteZone: "europe-west1-b",
 		Zones:    []string{"us-central1-a", "us-central1-b"},
 		Types:    Types{Small: "n2d-highcpu-2", Large: "c2-standard-8", Arm: "t2a-standard-2", GPU: "g2-standard-4", Burstable: "e2-micro"},
 		throttle: *refusal(http.StatusForbidden, "rateLimitExceeded", "slow down"),
@@ -41,11 +42,12 @@ func NewGCE(tb testing.TB, opts Options) *Cloud {
 	})
 	c.route("GET "+zone+"/machineTypes", Catalog, c.gceMachineTypes)
 	c.route("GET "+zone+"/acceleratorTypes", Catalog, c.gceAccelerators)
-	c.route("GET "+project+"/regions/us-central1", Catalog, func(r call) *Fault {
-		return writeJSON(r.w, http.StatusOK, object{"zones": each(c.Zones, gceZone), "quotas": c.gceQuotas()})
+	c.answer("GET "+project+"/regions", object{"items": []object{{"name": c.Home}, {"name": c.Remote}}})
+	c.route("GET "+project+"/regions/{region}", Catalog, func(r call) *Fault {
+		return writeJSON(r.w, http.StatusOK, object{"zones": each(c.zonesIn(r.PathValue("region")), gceZone), "quotas": c.gceQuotas()})
 	})
 	c.serveGCEAccount(project)
-	c.route("POST "+project+"/regions/us-central1/advice/capacityHistory", Catalog, c.gceHistory)
+	c.route("POST "+project+"/regions/{region}/advice/capacityHistory", Catalog, c.gceHistory)
 	c.route("GET /v1/services/6F81-5844-456A/skus", Prices, c.gceSKUs)
 
 	c.guest("GET", "/computeMetadata/v1/instance/preempted", "Metadata-Flavor", "Google", func(vm *VM, _ *http.Request) string {

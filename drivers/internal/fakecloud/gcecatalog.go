@@ -29,13 +29,13 @@ func money(price float64) object {
 
 func (c *Cloud) gceSKUs(r call) *Fault {
 	var skus []object
-	add := func(description, usage, region string, price float64) {
+	add := func(description, usage string, regions []string, price float64) {
 		skus = append(skus, object{
-			"description": description + " running in Americas", "category": object{"usageType": usage}, "serviceRegions": []string{region},
+			"description": description + " running in Americas", "category": object{"usageType": usage}, "serviceRegions": regions,
 			"pricingInfo": []object{{"pricingExpression": object{"tieredRates": []object{{"unitPrice": money(price)}}}}},
 		})
 	}
-	const here = "us-central1"
+	here := []string{c.Home, c.Remote}
 	for _, family := range []string{"N2D AMD Instance", "Compute optimized", "T2A Arm Instance", "G2 Instance", "E2 Instance", "N1 Predefined Instance"} {
 		add(family+" Core", "OnDemand", here, CPUPrice*OnDemandFactor)
 		add(family+" Ram", "OnDemand", here, GiBPrice*OnDemandFactor)
@@ -47,7 +47,7 @@ func (c *Cloud) gceSKUs(r call) *Fault {
 		add(gpu+" attached to Spot Preemptible VMs", "Preemptible", here, GPUPrice)
 	}
 	// These must not be taken for the above.
-	add("N2D AMD Instance Core", "OnDemand", "us-west2", 9)
+	add("N2D AMD Instance Core", "OnDemand", []string{"us-west2"}, 9)
 	add("N2D AMD Custom Instance Core", "OnDemand", here, 9)
 	add("N2D AMD Sole Tenancy Instance Core", "OnDemand", here, 9)
 	add("Nvidia L4 GPU attached to DWS Defined Duration VMs", "OnDemand", here, 9)

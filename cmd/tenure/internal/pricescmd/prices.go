@@ -26,10 +26,10 @@ import (
 )
 
 type query struct {
-	provider, memory, gpuMemory, save string
-	need                              drivers.Resources
-	limit                             int
-	since                             time.Duration
+	provider, bucket, memory, gpuMemory, save string
+	need                                      drivers.Resources
+	limit                                     int
+	since                                     time.Duration
 }
 
 type row struct {
@@ -37,6 +37,9 @@ type row struct {
 	Resources     drivers.Resources `json:"resources"`
 	SpotPrice     float64           `json:"spot_price"`
 	OnDemandPrice float64           `json:"on_demand_price"`
+	// OtherPrice is per hour, and TransferPrice per GiB.
+	OtherPrice    float64 `json:"other_price,omitempty"`
+	TransferPrice float64 `json:"transfer_price,omitempty"`
 	// Interrupted is the share of instances revoked within InterruptedPerHours.
 	Interrupted         float64 `json:"interrupted,omitempty"`
 	InterruptedPerHours float64 `json:"interrupted_per_hours,omitempty"`
@@ -59,7 +62,8 @@ func Commands() []*cobra.Command {
 hourly prices and the interruption rate that the cloud publishes. With --save it
 also writes those markets' history to a file that forecast and backtest read.`,
 		Example: `  tenure prices --provider aws://us-east-1 --cpus 4 --memory 16GiB
-  tenure prices --provider gcp://my-project/us-central1 --gpus 1 --save prices.json`,
+  tenure prices --provider gcp://my-project/us-central1 --gpus 1 --save prices.json
+  tenure prices --provider 'aws://us-*' --bucket 's3://my-bucket?region=us-east-1'`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if q.save == "" {
@@ -76,6 +80,7 @@ also writes those markets' history to a file that forecast and backtest read.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&q.provider, "provider", "local://", "the provider's URL")
+	flags.StringVar(&q.bucket, "bucket", "", "the URL of a bucket, to price the transfer from its region")
 	flags.Float64Var(&q.need.CPUs, "cpus", 0, "the least number of CPUs")
 	flags.StringVar(&q.memory, "memory", "", "the least memory, such as 16GiB")
 	flags.IntVar(&q.need.GPUs, "gpus", 0, "the least number of GPUs")
@@ -111,7 +116,7 @@ func (q *query) run(ctx context.Context, logger *slog.Logger) (report, error) {
 	if err := q.validate(); err != nil {
 		return report{}, cli.BadInput(err)
 	}
-	provider, err := drivers.Open(ctx, q.provider, drivers.OpenOptions{Logger: logger})
+	provider, err := drivers.Open(ctx, q.provider, drivers.OpenOptions{Bucket: q.bucket, Logger: logger})
 	if err != nil {
 		return report{}, err
 	}
@@ -143,7 +148,7 @@ func (q *query) run(ctx context.Context, logger *slog.Logger) (report, error) {
 	}
 	for _, o := range offers {
 		rate := rates[o.Market]
-		result.Offers = append(result.Offers, row{o.Market, o.Resources, o.SpotPrice, o.OnDemandPrice, rate.Fraction, rate.Per.Hours()})
+		result.Offers = append(result.Offers, row{o.Market, o.Resources, o.SpotPrice, o.OnDemandPrice, o.OtherPrice, o.TransferPrice, rate.Fraction, rate.Per.Hours()})
 	}
 	if q.save == "" {
 		return result, nil
@@ -196,12 +201,20 @@ func (r report) print(w io.Writer, savedTo string) {
 		return "-"
 	}
 	price := func(p float64) string { return orDash(p > 0, fmt.Sprintf("%.4f", p)) }
-	fmt.Fprintln(w, "MARKET\tCPUS\tMEMORY\tGPUS\tSPOT\tON DEMAND\tSAVING\tINTERRUPTED")
+	hasOther := slices.ContainsFunc(r.Offers, func(o row) bool { return o.OtherPrice+o.TransferPrice > 0 })
+	ifOther := func(text string) string {
+		if hasOther {
+			return text
+		}
+		return ""
+	}
+	fmt.Fprintln(w, "MARKET\tCPUS\tMEMORY\tGPUS\tSPOT\tON DEMAND\tSAVING\tINTERRUPTED"+ifOther("\tOTHER\tPER GIB MOVED"))
 	for _, o := range r.Offers {
-		fmt.Fprintf(w, "%v\t%g\t%s\t%s\t%s\t%s\t%s\t%s\n", o.Market, o.Resources.CPUs, humanize.IBytes(uint64(o.Resources.Memory)), describeGPUs(o.Resources),
+		fmt.Fprintf(w, "%v\t%g\t%s\t%s\t%s\t%s\t%s\t%s%s\n", o.Market, o.Resources.CPUs, humanize.IBytes(uint64(o.Resources.Memory)), describeGPUs(o.Resources),
 			price(o.SpotPrice), price(o.OnDemandPrice),
 			orDash(o.SpotPrice > 0 && o.OnDemandPrice > 0, fmt.Sprintf("%.0f%%", 100*(1-o.SpotPrice/o.OnDemandPrice))),
-			orDash(o.InterruptedPerHours > 0, fmt.Sprintf("%.3g%% in %gh", 100*o.Interrupted, o.InterruptedPerHours)))
+			orDash(o.InterruptedPerHours > 0, fmt.Sprintf("%.3g%% in %gh", 100*o.Interrupted, o.InterruptedPerHours)),
+			ifOther("\t"+price(o.OtherPrice)+"\t"+price(o.TransferPrice)))
 	}
 	fmt.Fprintf(w, "\n%d of %d matching markets; prices are per hour\n", len(r.Offers), r.Matching)
 	if savedTo != "" {

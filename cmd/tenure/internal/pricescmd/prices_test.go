@@ -18,15 +18,18 @@ import (
 )
 
 // rated sells three markets, publishes the rate of one, and has no history.
-type rated struct{ drivers.Provider }
+type rated struct {
+	drivers.Provider
+	transferPrice float64
+}
 
 func (rated) Name() string { return "rated" }
 
-func (rated) Offers(_ context.Context, need drivers.Resources) ([]drivers.Offer, error) {
+func (r rated) Offers(_ context.Context, need drivers.Resources) ([]drivers.Offer, error) {
 	return slices.DeleteFunc([]drivers.Offer{
 		{Market: spot.Market{Type: "large"}, Resources: drivers.Resources{CPUs: 8, Memory: 32 << 30}, SpotPrice: 0.1, OnDemandPrice: 0.4},
 		{Market: spot.Market{Type: "fixed"}, Resources: drivers.Resources{CPUs: 2, Memory: 4 << 30}, OnDemandPrice: 0.2},
-		{Market: spot.Market{Type: "small"}, Resources: drivers.Resources{CPUs: 2, Memory: 4 << 30}, SpotPrice: 0.03},
+		{Market: spot.Market{Type: "small"}, Resources: drivers.Resources{CPUs: 2, Memory: 4 << 30}, SpotPrice: 0.03, TransferPrice: r.transferPrice},
 	}, func(o drivers.Offer) bool { return !o.Resources.Covers(need) }), nil
 }
 
@@ -35,7 +38,9 @@ func (rated) InterruptionRates(context.Context, []spot.Market) (map[spot.Market]
 }
 
 func TestMain(m *testing.M) {
-	drivers.Register("rated", func(context.Context, *url.URL, drivers.OpenOptions) (drivers.Provider, error) { return rated{}, nil })
+	drivers.Register("rated", func(_ context.Context, _ *url.URL, opts drivers.OpenOptions) (drivers.Provider, error) {
+		return rated{transferPrice: map[string]float64{"s3://far": 0.02}[opts.Bucket]}, nil
+	})
 	testscript.Main(m, map[string]func(){"tenure": func() { os.Exit(cli.Main(slices.Concat(pricescmd.Commands(), spotcmd.Commands())...)) }})
 }
 
