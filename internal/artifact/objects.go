@@ -2,6 +2,7 @@ package artifact
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -111,6 +112,10 @@ func (b outputBucket) Deliver(ctx context.Context, checkpoints *checkpoint.Store
 	}
 	defer root.Close()
 	result := root.FS()
+	files, err := plainFiles(result, ".", nil)
+	if err != nil {
+		return err
+	}
 	delivered, err := b.delivered(ctx, result, d.Name)
 	if errors.Is(err, errOther) && d.Replace {
 		_, err = b.SetAside(ctx, d.Job+"-"+filepath.Base(dir), []string{d.Name})
@@ -120,24 +125,45 @@ func (b outputBucket) Deliver(ctx context.Context, checkpoints *checkpoint.Store
 	} else if err != nil {
 		return passing(err)
 	}
-	return fs.WalkDir(result, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || delivered[name] {
+	for _, name := range files {
+		if delivered[name] {
+			continue
+		}
+		if err := b.upload(ctx, result, name, b.prefix+d.Name+"/"+name); err != nil {
 			return err
 		}
-		if info, err := fs.Stat(result, name); err != nil || info.IsDir() {
-			return fmt.Errorf("the output %s is a link to no file of the result, which a bucket cannot hold", name)
-		}
-		file, err := result.Open(name)
+	}
+	return nil
+}
+
+// plainFiles lists the files under name, and those behind its links, which a bucket can hold only as copies.
+// above has the folders that lead to name.
+func plainFiles(result fs.FS, name string, above []fs.FileInfo) (files []string, err error) {
+	info, err := fs.Stat(result, name)
+	if err != nil || slices.ContainsFunc(above, func(dir fs.FileInfo) bool { return os.SameFile(dir, info) }) {
+		return nil, fmt.Errorf("the output %s is a link that leads out of the result or in a circle, which a bucket cannot hold", name)
+	} else if !info.IsDir() {
+		return []string{name}, nil
+	}
+	entries, err := fs.ReadDir(result, name)
+	for _, entry := range entries {
+		inside, err := plainFiles(result, path.Join(name, entry.Name()), append(above, info))
 		if err != nil {
-			return err
+			return nil, err
 		}
-		defer file.Close()
-		kind := mime.TypeByExtension(path.Ext(name))
-		if kind == "" {
-			kind = "application/octet-stream"
-		}
-		return passing(b.Upload(ctx, b.prefix+d.Name+"/"+name, file, &blob.WriterOptions{ContentType: kind}))
-	})
+		files = append(files, inside...)
+	}
+	return files, err
+}
+
+func (b outputBucket) upload(ctx context.Context, result fs.FS, name, key string) error {
+	file, err := result.Open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	kind := cmp.Or(mime.TypeByExtension(path.Ext(name)), "application/octet-stream")
+	return passing(b.Upload(ctx, key, file, &blob.WriterOptions{ContentType: kind}))
 }
 
 var errOther = errors.New("an object is not of this result")
