@@ -20,7 +20,7 @@ func fetch() *cobra.Command {
 		Args:    cobra.MaximumNArgs(1),
 	}
 	s := newSession(cmd)
-	task := cmd.Flags().String("task", "", "the task, by index or name (default: the job's only one)")
+	task := cmd.Flags().String("task", "", "the task, by its name in status (default: the job's only one)")
 	to := cmd.Flags().String("to", "", "the `folder` to write in (required)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *to == "" {

@@ -19,7 +19,7 @@ func logs() *cobra.Command {
 	}
 	s := newSession(cmd)
 	var opts runner.LogOptions
-	cmd.Flags().StringVar(&opts.Task, "task", "", "only this task, by index or name")
+	cmd.Flags().StringVar(&opts.Task, "task", "", "only this task, by its name in status")
 	cmd.Flags().BoolVarP(&opts.Follow, "follow", "f", false, "go on until the job ends")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return s.with(cmd, func(r *runner.Runner) error {
