@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/tenure/tenure/planner/heal/internal/lifecycle"
+	"github.com/tenure/tenure/planner/heal/internal/probe"
 	"github.com/tenure/tenure/protocol"
 	"github.com/tenure/tenure/protocol/tosca"
 )
@@ -140,6 +141,9 @@ func (r *templateReader) setScripts(c *Component, node tosca.Node) {
 			script.File = r.path(path.Join(operation.Dir, file))
 		}
 		for _, name := range slices.Sorted(maps.Keys(operation.Inputs)) {
+			if !probe.IsIdentifier(name) {
+				r.warn(c.line, "the input %s of %q may not reach its script: a shell passes on only names of letters, digits and _", name, c.Name)
+			}
 			if err := r.setInput(c, &script, name, operation.Inputs[name]); err != nil {
 				r.fail(*c, fmt.Errorf("operation %s: input %s: %w", operation.Name, name, err))
 			}

@@ -87,6 +87,7 @@ func (c *Controller) spawn(ctx context.Context, s *state) error {
 	if err := record.Remove(c.exitPath()); err != nil {
 		return err
 	}
+	probe.ShieldEnv(cmd)
 	if c.opts.Finite {
 		exit, err := c.keepExit(cmd)
 		if err != nil {

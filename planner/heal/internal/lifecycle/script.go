@@ -11,7 +11,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -25,7 +24,9 @@ import (
 
 // A Script implements an operation.
 type Script struct {
-	File      string            `json:"file"`
+	File string `json:"file"`
+	// Digest identifies the file's content. When it changes, the script runs again.
+	Digest    string            `json:"digest,omitempty"`
 	Inputs    map[string]string `json:"inputs,omitempty"`
 	Artifacts map[string]string `json:"artifacts,omitempty"`
 }
@@ -61,13 +62,11 @@ func Interpreter(file string) ([]string, error) {
 	return nil, fmt.Errorf("%s is not executable, has no #! line, and does not end in .sh, .py or .yaml", file)
 }
 
-var identifier = regexp.MustCompile(`^\w+$`)
-
 // playbookVariables has Ansible take its variables from the environment, where it does not treat their values as templates.
 func playbookVariables(script Script) []string {
 	variables := map[string]string{}
 	for _, name := range slices.Concat(slices.Collect(maps.Keys(script.Inputs)), slices.Collect(maps.Keys(script.Artifacts))) {
-		if identifier.MatchString(name) {
+		if probe.IsIdentifier(name) {
 			variables[name] = "{{ lookup('env', '" + name + "') }}"
 		}
 	}

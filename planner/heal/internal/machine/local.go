@@ -89,6 +89,7 @@ func (l *Local) Begin(ctx context.Context, slot string, job Job) error {
 		return err
 	}
 	defer statusWriter.Close()
+	probe.ShieldEnv(cmd)
 	cmd.Args = slices.Concat([]string{"/bin/sh", "-c", keeper, "tenure"}, separator(), cmd.Args)
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{statusWriter}
 	begun := localJob{ended: make(chan struct{}), failure: new("")}

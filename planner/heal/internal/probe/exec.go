@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/tenure/tenure/internal/proc"
@@ -20,6 +23,28 @@ func Command(args []string, dir string, variables ...map[string]string) *exec.Cm
 		}
 	}
 	return cmd
+}
+
+var identifier = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+
+// IsIdentifier reports whether a shell takes name for that of a variable.
+func IsIdentifier(name string) bool { return identifier.MatchString(name) }
+
+// ShieldEnv gets variables such as discovery.type past the shells that cmd is then
+// wrapped in, which may drop them. Each travels as the value of another, and env restores it.
+func ShieldEnv(cmd *exec.Cmd) {
+	var unset, restore string
+	for i, variable := range cmd.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); !IsIdentifier(name) {
+			carrier := "TENURE_SHIELDED_" + strconv.Itoa(i)
+			cmd.Env = append(cmd.Env, carrier+"="+variable)
+			unset += " -u " + carrier
+			restore += ` "$` + carrier + `"`
+		}
+	}
+	if restore != "" && !strings.Contains(cmd.Args[0], "=") { // env would take such a program for a variable
+		cmd.Args = append([]string{"/bin/sh", "-c", "exec /usr/bin/env" + unset + " --" + restore + ` "$@"`, "tenure"}, cmd.Args...)
+	}
 }
 
 // Exec runs a check's command on this machine for up to limit, and leaves no process of it.
