@@ -46,7 +46,9 @@ func (d *Deployment) controller(ctx context.Context, c Component) (heal.Controll
 	}
 	opts := lifecycle.Options{Name: c.Name, Protocol: c.Protocol, Program: c.Program, Scripts: map[string]lifecycle.Script{}}
 	for operation, script := range c.Scripts {
-		opts.Scripts[operation] = lifecycle.Script(script)
+		opts.Scripts[operation] = lifecycle.Script{
+			File: script.File, Digest: d.stored.ScriptDigests[script.File], Inputs: script.Inputs, Artifacts: script.Artifacts,
+		}
 	}
 	opts.Machine = machine.NewLocal(dir, c.WorkDir, cmp.Or(c.Grace, defaultGrace))
 	var err error

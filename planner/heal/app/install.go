@@ -22,6 +22,9 @@ func (m *Manager) prepare(ctx context.Context, a Application, files string) (nex
 	if next, err = m.resolve(a, files); err != nil {
 		return next, err
 	}
+	if next.ScriptDigests, err = next.digestScripts(); err != nil {
+		return next, err
+	}
 	next.Containers, err = next.resolveContainers(ctx)
 	next.bindContainers()
 	return next, err

@@ -25,6 +25,8 @@ type manifest struct {
 	Bucket string `json:"bucket,omitempty"`
 	// Containers is nil if no component is one.
 	Containers *container.Project `json:"containers,omitempty"`
+	// ScriptDigests holds, by path, the content of the scripts as deployed, so that an edit is a new version.
+	ScriptDigests map[string]string `json:"script_digests,omitempty"`
 }
 
 // A place is a kind of location.

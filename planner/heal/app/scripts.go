@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/tenure/tenure/planner/heal"
+	"github.com/tenure/tenure/planner/heal/internal/label"
 	"github.com/tenure/tenure/planner/heal/internal/lifecycle"
 )
 
@@ -41,6 +42,23 @@ func (c *Component) findScripts() (problems []error) {
 	}
 	c.Scripts = found
 	return problems
+}
+
+// digestScripts leaves out those of stop and delete: an edit to them is no reason to restart.
+func (a Application) digestScripts() (digests map[string]string, err error) {
+	for _, c := range a.Components {
+		for operation, script := range c.Scripts {
+			if operation == "stop" || operation == "delete" || digests[script.File] != "" {
+				continue
+			}
+			content, err := os.ReadFile(script.File)
+			if err != nil {
+				return nil, c.invalid(fmt.Errorf("operation %s: %w", operation, err))
+			}
+			digests = with(digests, script.File, label.Digest(content))
+		}
+	}
+	return digests, nil
 }
 
 // bottom returns the component on whose machine c runs: the first down its chain of hosts that has a program, or the last.

@@ -38,7 +38,8 @@ func (r *run) start(ctx context.Context) error {
 	r.state.State = protocol.Stopped
 	_ = r.stop(ctx, opStop) // the script may well fail on a program that has died
 	for _, operation := range []string{opCreate, opConfigure} {
-		digest := label.Digest([]string{r.opts.Scripts[operation].File, label.Digest(r.inputs(operation))})
+		script := r.opts.Scripts[operation]
+		digest := label.Digest([]string{script.File + script.Digest, label.Digest(r.inputs(operation))})
 		if r.state.Done[operation] == digest {
 			continue
 		}
