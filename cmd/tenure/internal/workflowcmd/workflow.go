@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -71,7 +72,7 @@ func (s *setup) load(cmd *cobra.Command, path string) (p problem, err error) {
 	if p.platform, err = s.platform(); err != nil {
 		return p, err
 	}
-	if p.graph, err = readGraph(path); err != nil {
+	if p.graph, err = readGraph(cmd, path); err != nil {
 		return p, err
 	}
 	for _, warning := range p.graph.Warnings() {
@@ -129,23 +130,23 @@ func numbers(flag string, items []string) ([]float64, error) {
 	return values, nil
 }
 
-func readGraph(path string) (*workflow.Graph, error) {
+func readGraph(cmd *cobra.Command, path string) (*workflow.Graph, error) {
 	g, err := workflow.ReadFile(path)
 	extension := strings.ToLower(filepath.Ext(path))
 	if (extension == ".yaml" || extension == ".yml") && !errors.Is(err, workflow.ErrInvalid) {
-		return readJob(path)
+		return readJob(cmd, path)
 	}
 	if !errors.Is(err, workflow.ErrUnknownFormat) {
 		return g, err
 	}
-	g, jobErr := readJob(path)
+	g, jobErr := readJob(cmd, path)
 	if jobErr != nil {
 		return nil, fmt.Errorf("%w; as a job file: %w", err, jobErr)
 	}
 	return g, nil
 }
 
-func readJob(path string) (*workflow.Graph, error) {
+func readJob(cmd *cobra.Command, path string) (*workflow.Graph, error) {
 	job, err := runner.ReadJobFile(path)
 	if err != nil {
 		return nil, err
@@ -158,6 +159,9 @@ func readJob(path string) (*workflow.Graph, error) {
 		if task := g.Task(i); task.Work == 0 {
 			return nil, fmt.Errorf("%s: task %q has no work; planning needs an estimate such as work: 10m", path, task.ID)
 		}
+	}
+	if job.Nodes > 1 || slices.ContainsFunc(job.Graph, func(t runner.Task) bool { return t.Nodes > 1 }) {
+		cli.Warnf(cmd, "%s: a task of several nodes is planned on one processor", path)
 	}
 	return g, nil
 }
