@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/tenure/tenure/planner/heal/internal/record"
 )
 
 // ErrRolledBack is wrapped by the error of an Apply after which the earlier version runs again.
@@ -39,6 +41,11 @@ func (m *Manager) Apply(ctx context.Context, a Application) (err error) {
 	next.Bucket = cmp.Or(next.Bucket, earlier.Bucket)
 	m.claimPorts(next.Application)
 	failure := m.change(ctx, earlier, next)
+	if failure == nil && turn.borrowed && record.Remove(m.path(a.Name, statusFile)) == nil {
+		// Until the supervisor has posted a status of its own, the application would look unsupervised.
+		turn.end()
+		_ = m.awaitRepair(ctx, a.Name) // the change stands, whatever becomes of the supervisor
+	}
 	if failure == nil || errors.Is(failure, ErrTakenDown) || errors.Is(failure, ErrInvalid) {
 		return failure
 	}
