@@ -53,8 +53,18 @@ func FromCompose(project *compose.Project) (Application, error) {
 		a.Warnings = slices.Concat(a.Warnings, c.ignored(c.presumedPlace()), nearMisses(service))
 		a.Components = append(a.Components, c)
 	}
-	a.Warnings = append(a.Warnings, unreadOverride(project.File)...)
+	a.Warnings = slices.Concat(a.Warnings, unreadOverride(project.File), unknownProfiles(project))
 	return a, errors.Join(problems...)
+}
+
+func unknownProfiles(project *compose.Project) (warnings []string) {
+	for _, profile := range project.Profiles {
+		has := func(service compose.Service) bool { return slices.Contains(service.Profiles, profile) }
+		if profile != "*" && !slices.ContainsFunc(project.Services, has) {
+			warnings = append(warnings, fmt.Sprintf("no service has the profile %q", profile))
+		}
+	}
+	return warnings
 }
 
 // isExternal reports whether a plug-in of Compose provides the service.
