@@ -43,7 +43,7 @@ func (m *Model) calibrate(mm *marketModel, base *caseBase, now timeline.Instant)
 			continue
 		}
 		learn(l.start)
-		if l.death <= now && l.death-l.start < day && m.surprise(mm, base, l) < risk {
+		if l.death <= now && l.death-l.start < day && m.missed(mm, base, l, risk) {
 			at, _ := slices.BinarySearch(misses, l.death)
 			misses = slices.Insert(misses, at, l.death)
 		}
@@ -53,12 +53,18 @@ func (m *Model) calibrate(mm *marketModel, base *caseBase, now timeline.Instant)
 	return risk
 }
 
-// surprise returns the least allowance with which a dead launch would have missed its safe time.
-func (m *Model) surprise(mm *marketModel, base *caseBase, l *launch) float64 {
-	if l.surprise == 0 {
-		e := m.fromLaunches(mm, base, l.state, l.start)
-		// Safe times are whole minutes, so a miss takes one that reaches the next.
-		l.surprise = float32(e.hazards.cumulative(math.Floor((l.death - l.start).Minutes()) + 1))
+// Most launches outlive their safe time by far, which one case in roughStride is enough to show.
+const roughStride, roughMargin = 24, 4
+
+// missed reports whether a dead launch would have missed its safe time with a given allowance.
+func (m *Model) missed(mm *marketModel, base *caseBase, l *launch, risk float64) bool {
+	surprise := func(known *float32, stride int) float64 {
+		if *known == 0 {
+			e := m.fromLaunches(mm, base, l.state, l.start, stride)
+			// Safe times are whole minutes, so a miss takes one that reaches the next.
+			*known = float32(e.hazards.cumulative(math.Floor((l.death - l.start).Minutes()) + 1))
+		}
+		return float64(*known)
 	}
-	return float64(l.surprise)
+	return surprise(&l.rough, roughStride) < roughMargin*risk && surprise(&l.surprise, 1) < risk
 }

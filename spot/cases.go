@@ -16,8 +16,9 @@ const caseSpacing = 13 * time.Minute
 type launch struct {
 	start, death timeline.Instant // death is Never while it lives
 	bid          float64
-	// surprise is the hazard that its own forecast had summed by its death. It is 0 until it is needed.
-	surprise float32
+	// surprise is the hazard that its own forecast had summed by its death, and rough
+	// is the same from a sample of the cases. Each is 0 until it is needed.
+	surprise, rough float32
 	// drift is the mean price of its first driftSpan over the price at launch, less 1.
 	drift float32
 	state state

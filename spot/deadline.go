@@ -124,8 +124,8 @@ func (p Progress) reserve() time.Duration {
 // Slack counts as money too: an hour of it could be spent waiting for an hour on spot.
 func (p Progress) spotPays() bool {
 	t := p.Task
-	t.Work, t.Startup, t.Notice = t.Work-p.Unsaved, t.Restart, p.Spot.Notice
-	s := newOutlook(p.Spot.Forecast).follow(t, Optimal{}.Schedule(t, p.Spot.Forecast))
+	t.Work, t.Startup, t.Notice, t.MissedNotices = t.Work-p.Unsaved, t.Restart, p.Spot.Notice, p.Spot.MissedNotices
+	s := newOutlook(p.Spot.Forecast).pace(t)
 	changeovers := t.Checkpoint.Minutes() + (1-s.finished)*t.Restart.Minutes()
 	saving := (s.kept-changeovers)*p.OnDemandPrice - s.lived*p.Spot.Price
 	return saving > (s.lived-s.kept+changeovers)*max(0, p.OnDemandPrice-p.Spot.Price)

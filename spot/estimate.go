@@ -24,7 +24,9 @@ type estimate struct {
 	// weight is how many independent lifetimes the cases are worth.
 	weight float64
 	prior  bool
-	drift  float64 // as in Forecast
+	limit  limit // counted from age
+	// These are as in Forecast.
+	drift, shortage float64
 }
 
 // A weigher gives the similarity of a past case to the one in question.
@@ -45,10 +47,12 @@ func (m *Model) weigher(s state, now timeline.Instant) weigher {
 
 // Forecast implements Estimator.
 func (m *Model) Forecast(q Query) Forecast {
+	relatives := m.relatives(q.Market)
 	mm := m.lock(q.Market)
 	defer mm.mu.Unlock()
 	q.Now = mm.now(q)
-	now, prior := timeline.At(q.Now), m.priorRate(mm)
+	now, prior := timeline.At(q.Now), m.prior(mm)
+	rate := prior.rate()
 	launched := now
 	if !q.Launched.IsZero() {
 		launched = min(now, timeline.At(q.Launched))
@@ -63,16 +67,16 @@ func (m *Model) Forecast(q Query) Forecast {
 	if base != nil {
 		s := stateAt(&mm.line, mm.line.Index(now), min(now, mm.end()), bid) // time unobserved is not calm
 		s.hourOfWeek = hourOfWeek(now)
-		e = m.fromLaunches(mm, base, s, now)
-		e.addRate(mm.unexplainedRate(now, prior))
+		e = m.fromLaunches(mm, base, s, now, 1)
+		e.addRate(mm.unexplainedRate(now, rate))
 		risk = m.calibrate(mm, base, now)
 	} else {
-		e = mm.fromLifetimes(now, prior, m.weigher(state{}, launched), hourOfWeek(launched))
-		e.age = (now - launched).Minutes()
+		e = newSurvey(q, now, launched, mm.sighted(), relatives).estimate(prior, m.weigher(state{}, launched), hourOfWeek(launched))
+		rate = max(prior.published, prior.assumed)
 	}
-	f.Curve, f.SafeTime = e.hazards.curve(e.weight+1, e.age), e.safeTime(risk)
-	f.PriceDrift = e.drift
-	f.MeanLifetime, f.Cases, f.Prior = fromMinutes((e.lived+1/prior)/(e.deaths+1)), e.cases, e.prior
+	f.Curve, f.SafeTime = e.hazards.curve(e.weight+1, e.age, e.limit), e.safeTime(risk)
+	f.PriceDrift, f.Shortage = e.drift, e.shortage
+	f.MeanLifetime, f.Cases, f.Prior = fromMinutes((e.lived+1/rate)/(e.deaths+1)), e.cases, e.prior
 	return f
 }
 
@@ -81,37 +85,42 @@ func (m *Model) Forecast(q Query) Forecast {
 // and hour alone and is not calibrated, so it shows when a market is calm, but
 // promises less than Forecast does.
 func (m *Model) Week(q Query) (safe [7][24]time.Duration) {
+	relatives := m.relatives(q.Market)
 	mm := m.lock(q.Market)
 	defer mm.mu.Unlock()
 	q.Now = mm.now(q)
-	now, prior := timeline.At(q.Now), m.priorRate(mm)
+	now, prior := timeline.At(q.Now), m.prior(mm)
 	base, _ := mm.casesFor(q, now, now)
+	seen := newSurvey(Query{}, now, now, mm.sighted(), relatives)
 	for hour := range uint8(hoursPerWeek) {
 		var e estimate
 		if base != nil {
 			var alike *evidence
-			e, alike = base.tally(state{}, now, mm.end(), prior, func(past state, _ timeline.Instant) float64 { return likeInTime(hour, past.hourOfWeek) })
+			e, alike = base.tally(state{}, now, mm.end(), prior.rate(), func(past state, _ timeline.Instant) float64 { return likeInTime(hour, past.hourOfWeek) }, 1)
 			e.hazards = alike.shrink(e.hazards, 1, smoothing)
 		} else {
-			e = mm.fromLifetimes(now, prior, nil, hour)
+			e = seen.estimate(prior, nil, hour)
 		}
 		safe[hour/24][hour%24] = e.safeTime(-math.Log(m.opts.Confidence))
 	}
 	return safe
 }
 
-// priorRate is the revocations per minute to assume without cases.
-func (m *Model) priorRate(mm *marketModel) float64 {
-	rate := 1 / m.opts.PriorLifetime.Minutes()
+func (m *Model) prior(mm *marketModel) prior {
+	bounded := func(rate float64) float64 { return min(1, max(rate, 1/longestHistory.Minutes())) }
+	p := prior{assumed: bounded(1 / m.opts.PriorLifetime.Minutes())}
 	if mm.rate.Per > 0 {
-		rate = -math.Log1p(-min(mm.rate.Fraction, 0.99)) / mm.rate.Per.Minutes()
+		p.published = bounded(-math.Log1p(-min(mm.rate.Fraction, 0.99)) / mm.rate.Per.Minutes())
 	}
-	return min(1, max(rate, 1/longestHistory.Minutes()))
+	return p
 }
 
 // safeTime is the whole minutes, at most a day, in which the hazards sum to no more than risk.
 func (e *estimate) safeTime(risk float64) time.Duration {
 	minutes := e.hazards.reach(e.hazards.cumulative(e.age)+risk) - e.age
+	if e.limit.share > 0 {
+		minutes = min(minutes, e.limit.age)
+	}
 	return time.Duration(max(0, min(minutes, day.Minutes()))) * time.Minute
 }
 

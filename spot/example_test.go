@@ -8,7 +8,7 @@ import (
 	"github.com/tenure/tenure/spot"
 )
 
-// A market with no history yet is planned for from its published interruption rate.
+// A market with no history yet is planned for as if its published interruption rate might be far too low.
 func Example() {
 	model, err := spot.NewModel(spot.ModelOptions{})
 	if err != nil {
@@ -24,7 +24,7 @@ func Example() {
 	fmt.Println(len(spot.Optimal{}.Schedule(task, forecast)), "checkpoints")
 	fmt.Println("about", spot.ExpectedTime(task, forecast, nil).Round(10*time.Minute))
 	// Output:
-	// safe for 41m0s - only a prior: true
-	// 3 checkpoints
-	// about 13h10m0s
+	// safe for 5m0s - only a prior: true
+	// 4 checkpoints
+	// about 13h50m0s
 }

@@ -34,6 +34,10 @@ type Query struct {
 	OnDemandPrice float64
 	// Launched is when a running instance was launched with Bid, and zero for a new one.
 	Launched time.Time
+	// Running is how many of the market's instances are alive, this one included, and
+	// RunningFor their mean age. They are evidence that Retain has not been given yet.
+	Running    int
+	RunningFor time.Duration
 }
 
 // A Forecast is what to expect of an instance from the time of the query on.
@@ -51,6 +55,8 @@ type Forecast struct {
 	BidPrice float64
 	// PriceDrift is the expected price over the coming hours, less the current one, as a fraction of that.
 	PriceDrift float64
+	// Shortage is the share of the coming hours in which launches are expected to be refused. It is 0 if that is unknown.
+	Shortage float64 `json:",omitempty"`
 	// Cases is how many past launches, real or hypothetical, the forecast rests on.
 	Cases int
 	// Prior is true if those are too few, so that the forecast is mostly an assumption.

@@ -35,6 +35,11 @@ func (h History) Validate() error {
 			return bad("lifetime", i, "is negative, or not between 1900 and 2150")
 		}
 	}
+	for i, t := range h.Refusals {
+		if !plausible(t) || i > 0 && t.Before(h.Refusals[i-1]) {
+			return bad("refusal", i, disorder)
+		}
+	}
 	if !h.End.IsZero() && !plausible(h.End) {
 		return fmt.Errorf("%w: market %q ends in the year %d", ErrInvalid, h.Market, h.End.Year())
 	}

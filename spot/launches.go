@@ -21,14 +21,15 @@ var recency = func() (weights [memory/caseSpacing + 1]float64) {
 // tally returns the estimate from all the recent launches, and the evidence of
 // those that are like s, or that weigh favours if it is not nil. A launch that
 // had not died by now, or by the end of what is known, is censored there.
-func (b *caseBase) tally(s state, now, end timeline.Instant, prior float64, weigh weigher) (estimate, *evidence) {
+// With a stride above 1 it looks only at one launch in so many.
+func (b *caseBase) tally(s state, now, end timeline.Instant, prior float64, weigh weigher, stride int) (estimate, *evidence) {
 	var all, alike lifeTable
 	var drift, priced, total float64
 	deaths := 0
 	launches, known := b.recent(now, memory), min(now, end)
 	// The launches that are still alive get younger, so their bin only falls.
 	aliveBin := bins
-	for i := range launches {
+	for i := (len(launches) + stride - 1) % stride; i < len(launches); i += stride {
 		l := &launches[i]
 		lived, died := min(l.death, known)-l.start, l.death <= now
 		bin, minutes := int(l.bin), float64(lived)*(1/float64(time.Minute))
@@ -58,13 +59,14 @@ func (b *caseBase) tally(s state, now, end timeline.Instant, prior float64, weig
 	for _, row := range alike {
 		e.weight += row.exits
 	}
-	e.hazards = all.evidence(caseSpacing.Minutes()).shrink(constantHazards(prior), 1, smoothing)
-	return e, alike.evidence(caseSpacing.Minutes())
+	spacing := caseSpacing.Minutes() * float64(stride)
+	e.hazards = all.evidence(spacing).shrink(constantHazards(prior), 1, smoothing)
+	return e, alike.evidence(spacing)
 }
 
 // fromLaunches shrinks the hazards of similar launches towards those of all launches.
-func (m *Model) fromLaunches(mm *marketModel, base *caseBase, s state, now timeline.Instant) estimate {
-	e, alike := base.tally(s, now, mm.end(), m.priorRate(mm), m.weigher(s, now))
+func (m *Model) fromLaunches(mm *marketModel, base *caseBase, s state, now timeline.Instant, stride int) estimate {
+	e, alike := base.tally(s, now, mm.end(), m.prior(mm).rate(), m.weigher(s, now), stride)
 	// Where few cases are similar, go half by the rule that the longer a calm has lasted, the longer it will.
 	// The strength is small because the weights of similar cases are.
 	const calmRisk, calmOffset, pooledStrength = 2, 15, 0.1

@@ -48,7 +48,9 @@ type History struct {
 	Prices       []PricePoint        `json:"prices,omitempty"`
 	Availability []AvailabilityPoint `json:"availability,omitempty"`
 	Lifetimes    []Lifetime          `json:"lifetimes,omitempty"`
-	End          time.Time           `json:"end"`
+	// Refusals are when a launch was refused for lack of capacity.
+	Refusals []time.Time `json:"refusals,omitempty"`
+	End      time.Time   `json:"end"`
 }
 
 // An InterruptionRate is a cloud's published figure: the Fraction of a

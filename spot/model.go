@@ -21,15 +21,18 @@ type ModelOptions struct {
 	Similarity cbr.Similarity[Case]
 }
 
+const defaultPriorLifetime = 12 * time.Hour
+
 func (o ModelOptions) withDefaults() ModelOptions {
 	o.Confidence = cmp.Or(o.Confidence, 0.98)
-	o.PriorLifetime = cmp.Or(o.PriorLifetime, 12*time.Hour)
+	o.PriorLifetime = cmp.Or(o.PriorLifetime, defaultPriorLifetime)
 	return o
 }
 
 // A Model is the default Estimator. Its cases are the lifetimes that it is
 // given, and hypothetical launches every 13 minutes of a market's price and
-// availability history. A forecast weighs them by recency and by their likeness
+// availability history. Without such a history it also learns from refusals and
+// from related markets. A forecast weighs them by recency and by their likeness
 // to the present, and its safe time is calibrated on the market's recent past.
 //
 // The zero Model knows nothing yet and has the default options.
@@ -37,17 +40,21 @@ type Model struct {
 	opts    ModelOptions
 	mu      sync.Mutex
 	markets map[Market]*marketModel
+	tried   []*marketModel // those with lifetimes or refusals
 }
 
 // A marketModel is all that is known of one market.
 type marketModel struct {
+	market  Market
 	mu      sync.Mutex
 	history History
 	rate    InterruptionRate
 
 	// The rest is derived from history.
-	line  timeline.Line
-	bases map[Bid]*caseBase
+	line      timeline.Line
+	bases     map[Bid]*caseBase
+	sightings *sightings // nil until they are needed
+	tried     bool       // it is in Model.tried
 }
 
 func (mm *marketModel) end() timeline.Instant { return timeline.At(mm.history.End) }
@@ -61,6 +68,9 @@ func (mm *marketModel) now(q Query) time.Time {
 	times := []time.Time{time.Unix(0, 0), mm.history.End, q.Launched}
 	for _, l := range mm.history.Lifetimes {
 		times = append(times, l.Start.Add(l.Duration))
+	}
+	if n := len(mm.history.Refusals); n > 0 {
+		times = append(times, mm.history.Refusals[n-1])
 	}
 	return slices.MaxFunc(times, time.Time.Compare)
 }
@@ -85,7 +95,7 @@ func (m *Model) lock(market Market) *marketModel {
 	}
 	mm := m.markets[market]
 	if mm == nil {
-		mm = &marketModel{history: History{Market: market}}
+		mm = &marketModel{market: market, history: History{Market: market}}
 		m.markets[market] = mm
 	}
 	m.mu.Unlock()
@@ -93,7 +103,7 @@ func (m *Model) lock(market Market) *marketModel {
 	return mm
 }
 
-// Observe implements Estimator. Prices and availability are added only after
+// Observe implements Estimator. Prices, availability and refusals are added only after
 // the last known record of their series. A lifetime replaces a known one with
 // the same Start if that was shorter and not revoked.
 func (m *Model) Observe(h History) error {
@@ -121,8 +131,25 @@ func (m *Model) Observe(h History) error {
 		ends = append(ends, states[len(states)-1].Time)
 	}
 	known.End = slices.MaxFunc(ends, time.Time.Compare)
+	refusals := after(known.Refusals, h.Refusals, func(t time.Time) time.Time { return t })
+	known.Refusals = append(known.Refusals, refusals...)
+	for _, t := range refusals {
+		mm.sightings = mm.sightings.refusedAt(timeline.At(t))
+	}
 	mm.mergeLifetimes(h.Lifetimes)
+	if len(refusals)+len(h.Lifetimes) > 0 {
+		m.noteTried(mm)
+	}
 	return nil
+}
+
+// noteTried follows a change to a locked market's lifetimes or refusals.
+func (m *Model) noteTried(mm *marketModel) {
+	if !mm.tried {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		mm.tried, m.tried = true, append(m.tried, mm)
+	}
 }
 
 // mergeLifetimes matches each lifetime with at most one known one, since instances can start together.
@@ -150,7 +177,7 @@ func (mm *marketModel) mergeLifetimes(lifetimes []Lifetime) {
 		unmatched[start] = slices.Delete(peers, at, at+1)
 	}
 	slices.SortStableFunc(known, func(a, b Lifetime) int { return a.Start.Compare(b.Start) })
-	mm.history.Lifetimes = known
+	mm.history.Lifetimes, mm.sightings = known, nil
 }
 
 // Retain implements Estimator. It ignores a lifetime that History.Validate would refuse.
@@ -162,7 +189,8 @@ func (m *Model) Retain(market Market, l Lifetime) {
 	defer mm.mu.Unlock()
 	known := mm.history.Lifetimes
 	at, _ := slices.BinarySearchFunc(known, l.Start, func(k Lifetime, t time.Time) int { return cmp.Or(k.Start.Compare(t), -1) })
-	mm.history.Lifetimes = slices.Insert(known, at, l)
+	mm.history.Lifetimes, mm.sightings = slices.Insert(known, at, l), nil
+	m.noteTried(mm)
 }
 
 // Seed implements Estimator. It ignores a rate that is unknown or not a fraction.

@@ -104,7 +104,7 @@ func TestRetainedCasesTakeOverFromTheSeed(t *testing.T) {
 	m.Seed(market, spot.InterruptionRate{Fraction: 0.1, Per: 30 * day})
 	seeded := m.Forecast(q)
 	require.True(t, seeded.Prior)
-	require.InDelta(t, 0.9, seeded.Survival(30*day), 1e-3)
+	require.Less(t, seeded.Survival(day), 0.6, "an advertised rate is only a lower bound")
 
 	for range 100 {
 		lived := time.Duration(random.ExpFloat64() * float64(2*time.Hour))

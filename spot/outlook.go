@@ -1,14 +1,14 @@
 package spot
 
 import (
+	"cmp"
 	"math"
 	"sort"
 	"time"
 )
 
-// noticeReliability is the share of revocations whose notice is assumed to
-// end in a checkpoint, where it is long enough. No cloud guarantees its notice.
-const noticeReliability = 0.9
+// usualMissedNotices is assumed until revocations have been seen. No cloud guarantees its notice.
+const usualMissedNotices = 0.1
 
 // An outlook is a forecast as a continuous curve, in minutes. It joins the
 // curve's steps with straight lines, or a schedule would aim at each step's edge.
@@ -18,7 +18,7 @@ type outlook struct {
 }
 
 func newOutlook(f Forecast) *outlook {
-	const usualSteps = 128
+	const usualSteps = 64
 	column := func(first float64) []float64 { return append(make([]float64, 0, usualSteps), first) }
 	o := &outlook{times: column(0), alive: column(1), area: column(0)}
 	if f.MeanLifetime > 0 {
@@ -56,7 +56,7 @@ func (o *outlook) within(i int, t float64) (alive, lived float64) {
 // rescued is the probability that a revocation loses no work.
 func (t Task) rescued() float64 {
 	if t.Notice > 0 && t.Notice >= t.Checkpoint {
-		return noticeReliability
+		return 1 - min(max(cmp.Or(t.MissedNotices, usualMissedNotices), 0), 1)
 	}
 	return 0
 }
@@ -65,6 +65,7 @@ func (t Task) rescued() float64 {
 type stint struct {
 	lived, kept float64 // instance time, and the work that outlasts the instance
 	finished    float64 // the probability that it ends the task
+	checkpoints float64 // counted only by pace
 }
 
 func (o *outlook) follow(t Task, marks []time.Duration) stint {

@@ -22,6 +22,8 @@ type Task struct {
 	Startup time.Duration
 	// Notice is the warning before a revocation.
 	Notice time.Duration
+	// MissedNotices is the share of revocations whose notice does not come, or comes late. 0 stands for a tenth.
+	MissedNotices float64
 	// MaxInterval is the most work between checkpoints. 0 is no limit.
 	MaxInterval time.Duration
 }

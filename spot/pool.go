@@ -15,8 +15,12 @@ type Pool struct {
 	// Price is the current price per instance-hour.
 	Price float64
 	// Notice is the market's warning before a revocation. It replaces the task's.
-	Notice   time.Duration
-	Forecast Forecast
+	Notice time.Duration
+	// MissedNotices replaces the task's too.
+	MissedNotices float64
+	Forecast      Forecast
+	// RestoreCost and SaveCost are the prices of transfer: for a checkpoint to reach a new instance, and the bucket.
+	RestoreCost, SaveCost float64
 }
 
 // A Choice is a pool, and what finishing the task in it is expected to take.
@@ -29,17 +33,21 @@ type Choice struct {
 // A Chooser picks pools by the expected cost of finishing, and remembers those
 // that have just failed. The zero value is ready, and safe for concurrent use.
 type Chooser struct {
-	mu       sync.Mutex
-	failures map[Market]time.Time
+	mu    sync.Mutex
+	tried map[Market]trial
 }
+
+// A trial is when a market last failed, and was last probed since.
+type trial struct{ failed, probed time.Time }
 
 const (
 	// A pool that has just failed counts as dearer by failurePenalty, which halves every failureHalfLife.
 	failurePenalty  = 0.25
 	failureHalfLife = 30 * time.Minute
-	// A move must save migrationMargin times what it costs, and migrationShare of the cost to finish.
-	migrationMargin = 2
-	migrationShare  = 0.05
+	// seenFailure is the penalty where the forecast has seen the failure.
+	seenFailure = failurePenalty / 10
+	// A move into an auction, whose prices are noisy, must save migrationShare of the cost to finish.
+	migrationShare = 0.05
 	// An instance stays for at least migrationDwell times as long as a move takes.
 	migrationDwell = 3
 )
@@ -48,41 +56,49 @@ const (
 func (c *Chooser) Failed(market Market, now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.failures == nil {
-		c.failures = map[Market]time.Time{}
+	if c.tried == nil {
+		c.tried = map[Market]trial{}
 	}
-	c.failures[market] = now
+	c.tried[market] = trial{failed: now}
 }
 
-func (c *Chooser) penalty(p Pool, now time.Time) float64 {
-	penalty := failurePenalty
-	if p.Forecast.BidPrice > 0 && !p.Forecast.Prior {
-		penalty /= 10 // in an auction the forecast has seen the failure in the prices
-	}
+func (c *Chooser) lastTried(market Market) (failed, probed time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if failed, ok := c.failures[p.Market]; ok {
-		return 1 + penalty*cbr.Recency(now.Sub(failed), failureHalfLife)
-	}
-	return 1
+	return c.tried[market].failed, c.tried[market].probed
 }
 
-func expect(t Task, p Pool) Choice {
-	t.Notice = p.Notice
-	took := ExpectedTime(t, p.Forecast, nil)
-	return Choice{p, took, took.Hours() * p.Price * (1 + p.Forecast.PriceDrift)}
+// noteProbe is for a market that has failed.
+func (c *Chooser) noteProbe(market Market, now time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.tried[market] = trial{c.tried[market].failed, now}
+}
+
+// prospects returns those of the pools, best first.
+func (c *Chooser) prospects(now time.Time, t Task, pools []Pool, penalty float64) []prospect {
+	all := make([]prospect, len(pools))
+	for i, p := range pools {
+		all[i] = newProspect(t, p)
+		if failed, _ := c.lastTried(p.Market); !failed.IsZero() {
+			share := penalty
+			if p.Forecast.BidPrice > 0 && !p.Forecast.Prior {
+				share = seenFailure // in the auction's prices
+			}
+			all[i].score *= 1 + share*cbr.Recency(now.Sub(failed), failureHalfLife)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b prospect) int { return cmp.Compare(a.score, b.score) })
+	return all
 }
 
 // Rank returns the pools in the order in which to try them: the lowest expected
 // cost first, with a fading penalty on those that have failed. Ties keep their order.
 func (c *Chooser) Rank(now time.Time, t Task, pools []Pool) []Choice {
 	choices := make([]Choice, len(pools))
-	scores := make(map[Market]float64, len(pools))
-	for i, p := range pools {
-		choices[i] = expect(t, p)
-		scores[p.Market] = choices[i].Cost * c.penalty(p, now)
+	for i, x := range c.prospects(now, t, pools, failurePenalty) {
+		choices[i] = x.Choice
 	}
-	slices.SortStableFunc(choices, func(a, b Choice) int { return cmp.Compare(scores[a.Market], scores[b.Market]) })
 	return choices
 }
 
@@ -91,20 +107,12 @@ func (c *Chooser) Rank(now time.Time, t Task, pools []Pool) []Choice {
 // pool's forecast is that of the running instance. A move must pay for itself
 // with a margin, and a young instance stays, so a task does not flap.
 func (c *Chooser) Migrate(now time.Time, t Task, age time.Duration, current Pool, others []Pool) (Choice, bool) {
-	others = slices.DeleteFunc(slices.Clone(others), func(p Pool) bool { return p.Market == current.Market })
-	if len(others) == 0 || age < migrationDwell*t.Restart {
+	t.Startup = 0
+	w := c.weigh(now, Situation{Task: t, Mode: OnSpot, Current: current, Age: age, Open: others})
+	w.moveShare = migrationShare
+	d := w.withoutDeadline()
+	if d.Launch == nil {
 		return Choice{}, false
 	}
-	for i, p := range others {
-		// An assumption is no reason to move. A lower price may be.
-		if p.Forecast.Prior {
-			others[i].Forecast.Curve, others[i].Forecast.MeanLifetime = current.Forecast.Curve, current.Forecast.MeanLifetime
-		}
-	}
-	t.Startup = 0
-	stay := expect(t, current)
-	t.Startup = t.Restart
-	best := c.Rank(now, t, others)[0]
-	saving := stay.Cost - best.Cost*c.penalty(best.Pool, now)
-	return best, saving > max(migrationShare*stay.Cost, migrationMargin*t.Restart.Hours()*best.Price)
+	return *d.Launch, true
 }
