@@ -288,6 +288,7 @@ func (s *saver) commit(ctx context.Context, c *capture) error {
 	s.note(c)
 	s.update(func(status *wire.AttemptStatus) {
 		status.Checkpoints, status.CheckpointWork, status.CheckpointCost = info.Sequence, c.work, s.jobTime(time.Since(c.began))
+		status.CheckpointSize, status.CheckpointUploaded = info.Size, info.Uploaded
 		status.Corrupt = append(status.Corrupt, bad...)
 	})
 	return nil

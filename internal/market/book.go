@@ -5,7 +5,6 @@ package market
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"sort"
 	"time"
@@ -34,6 +33,14 @@ type Book struct {
 	// historyTo is how far each market's history has been read.
 	historyTo map[spot.Market]time.Time
 
+	ledger *Ledger
+	// obtainable is the published chance that a launch succeeds.
+	obtainable map[spot.Market]float64
+	ratedAt    time.Time
+	running    map[spot.Market]running
+	// news counts the revocations and changes of price.
+	news int
+
 	chooser   spot.Chooser
 	coolDowns map[pool]coolDown
 	failures  map[imagePool]coolDown
@@ -52,7 +59,7 @@ func NewBook(estimator spot.Estimator, providers []string, simulated bool) *Book
 	return &Book{
 		estimator: estimator, providers: providers, simulated: simulated,
 		offers: map[offerKey][]drivers.Offer{}, prices: map[spot.Market][]spot.PricePoint{}, historyTo: map[spot.Market]time.Time{},
-		coolDowns: map[pool]coolDown{}, failures: map[imagePool]coolDown{},
+		ledger: NewLedger(estimator, nil), coolDowns: map[pool]coolDown{}, failures: map[imagePool]coolDown{},
 	}
 }
 
@@ -72,9 +79,17 @@ func (b *Book) Surveyed(need Need) bool {
 	})
 }
 
-// Learn takes in a survey. Its error is about evidence that the estimator refused.
+// Learn takes in a survey. Its error is about evidence that could not be read, or that the estimator refused.
 func (b *Book) Learn(s Survey) (err error) {
-	maps.Copy(b.offers, s.offers)
+	for key, offers := range s.offers {
+		if known, asked := b.offers[key]; !asked || !slices.Equal(known, offers) {
+			b.offers[key], b.rankings = offers, nil
+			b.news++
+		}
+	}
+	if s.chances != nil {
+		b.obtainable, b.ratedAt, b.rankings, err = s.chances, s.at, nil, s.chancesErr
+	}
 	for _, rate := range s.rates {
 		b.estimator.Seed(rate.market, rate.InterruptionRate)
 	}
@@ -109,6 +124,28 @@ func (b *Book) Learn(s Survey) (err error) {
 // Retain adds the lifetime of a spot instance to the evidence.
 func (b *Book) Retain(market spot.Market, lifetime spot.Lifetime) {
 	b.estimator.Retain(market, lifetime)
+	b.rankings = nil
+}
+
+// News changes whenever something has happened that may make another market the better one.
+func (b *Book) News() int { return b.news }
+
+// running is how many of a market's instances are alive, and their mean time of launch.
+type running struct {
+	count    int
+	launched time.Time
+}
+
+// SetRunning takes the times at which the live spot instances were launched, so that their survival counts before they end.
+func (b *Book) SetRunning(launches map[spot.Market][]time.Time) {
+	b.running = make(map[spot.Market]running, len(launches))
+	for market, times := range launches {
+		mean := times[0]
+		for _, t := range times {
+			mean = mean.Add(t.Sub(times[0]) / time.Duration(len(times)))
+		}
+		b.running[market] = running{len(times), mean}
+	}
 }
 
 func (b *Book) notePrice(market spot.Market, point spot.PricePoint) {

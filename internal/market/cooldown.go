@@ -3,6 +3,7 @@ package market
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/tenure/tenure/drivers"
@@ -52,6 +53,14 @@ func (b *Book) coolingDown(now time.Time, p pool, image string) bool {
 	return now.Before(b.coolDowns[p].until) || now.Before(b.failures[imagePool{p, image}].until)
 }
 
+// CoolingDown reports whether some pool for a demand is not to be asked just now.
+func (b *Book) CoolingDown(now time.Time, d Demand) bool {
+	return slices.ContainsFunc(b.Offers(d.Need), func(o drivers.Offer) bool { return b.coolingDown(now, pool{o.Market, d.OnDemand}, d.Image) })
+}
+
+// Refusing reports whether a pool has refused its last launch.
+func (b *Book) Refusing(spec *drivers.LaunchSpec) bool { return b.coolDowns[poolOf(spec)].inARow > 0 }
+
 func (b *Book) zoneFailed(now time.Time, market spot.Market, image string) bool {
 	for failed, c := range b.failures {
 		sameZone := failed.market.Provider == market.Provider && failed.market.Zone == market.Zone
@@ -75,7 +84,11 @@ func (b *Book) Refused(now time.Time, spec *drivers.LaunchSpec, err error) (firs
 	if errors.Is(err, drivers.ErrQuota) {
 		next.quota = err // which is about the account, and says nothing against the market
 	} else if !spec.OnDemand && !now.Before(last.until) {
-		b.Revoked(now, spec.Market)
+		b.chooser.Failed(spec.Market, now)
+		b.rankings = nil
+		if errors.Is(err, drivers.ErrNoCapacity) {
+			b.ledger.refused(spec.Market, now)
+		}
 	}
 	b.coolDowns[poolOf(spec)] = next
 	return last.inARow == 0
@@ -125,4 +138,21 @@ func (b *Book) AllFailed(need Need, spec *drivers.LaunchSpec) bool {
 func (b *Book) Revoked(now time.Time, market spot.Market) {
 	b.chooser.Failed(market, now)
 	b.rankings = nil
+	b.news++
+}
+
+// NextOpening is the first time after now at which a cool-down ends, or zero if none does.
+func (b *Book) NextOpening(now time.Time) (first time.Time) {
+	consider := func(c coolDown) {
+		if c.until.After(now) && (first.IsZero() || c.until.Before(first)) {
+			first = c.until
+		}
+	}
+	for _, c := range b.coolDowns {
+		consider(c)
+	}
+	for _, c := range b.failures {
+		consider(c)
+	}
+	return first
 }

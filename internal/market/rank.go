@@ -18,8 +18,10 @@ type Demand struct {
 	Image    string
 	OnDemand bool
 	Bidding  Bidding
-	// Task is what remains to be done. It does not matter on demand.
+	// Task is what remains to be done.
 	Task spot.Task
+	// Restored and Uploaded are the GiB that a new instance fetches, and that a checkpoint adds to the bucket.
+	Restored, Uploaded float64
 	// Nodes is how many instances work on it together, if more than one. Costs are those of one.
 	Nodes int
 }
@@ -35,7 +37,7 @@ type Bidding struct {
 type Placement struct {
 	Offer    drivers.Offer
 	OnDemand bool
-	// Choice is the forecast and expected cost of a spot placement.
+	// Choice is the expected cost, and the forecast of a spot placement.
 	Choice spot.Choice
 }
 
@@ -47,13 +49,41 @@ func (p Placement) Price() float64 {
 	return p.Offer.SpotPrice
 }
 
-// Forecast is about an instance of an offer: a running one, or a new one if launched is zero.
-func (b *Book) Forecast(now time.Time, offer drivers.Offer, bidding Bidding, launched time.Time) spot.Pool {
-	query := spot.Query{Market: offer.Market, Now: now, OnDemandPrice: offer.OnDemandPrice, Launched: launched}
-	if offer.Auction || bidding.Everywhere {
-		query.Bid = bidding.Bid
+// pool prices an offer with its disk, its address and the demand's transfers.
+func (d Demand) pool(offer drivers.Offer, price float64) spot.Pool {
+	return spot.Pool{
+		Market: offer.Market, Price: price + offer.OtherPrice,
+		RestoreCost: d.Restored * offer.TransferPrice, SaveCost: d.Uploaded * offer.TransferPrice,
 	}
-	return spot.Pool{Market: offer.Market, Price: offer.SpotPrice, Notice: offer.Notice, Forecast: b.estimator.Forecast(query)}
+}
+
+// Forecast is about a spot instance of an offer: a running one, or a new one if launched is zero.
+func (b *Book) Forecast(now time.Time, offer drivers.Offer, d Demand, launched time.Time) spot.Pool {
+	query := spot.Query{Market: offer.Market, Now: now, OnDemandPrice: offer.OnDemandPrice, Launched: launched}
+	if live := b.running[offer.Market]; live.count > 1 || live.count == 1 && launched.IsZero() {
+		query.Running, query.RunningFor = live.count, now.Sub(live.launched)
+	}
+	if offer.Auction {
+		query.Bid = d.Bidding.Bid
+	}
+	forecast := b.estimator.Forecast(query)
+	if !offer.Auction && d.Bidding.Everywhere {
+		// Prices that have stayed below a cap say nothing of capacity, so the worse risk counts.
+		const horizon = 6 * time.Hour
+		query.Bid = d.Bidding.Bid
+		capped := b.estimator.Forecast(query)
+		if capped.Survival(horizon) < forecast.Survival(horizon) {
+			forecast = capped
+		}
+		forecast.BidPrice = capped.BidPrice
+	}
+	if chance, published := b.obtainable[offer.Market]; published {
+		forecast.Shortage = (forecast.Shortage + 1 - chance) / 2
+	}
+	pool := d.pool(offer, offer.SpotPrice)
+	pool.Forecast = FirstLoss(forecast, offer, d.Nodes)
+	pool.Notice, pool.MissedNotices = b.ledger.notice(offer, d.Task.Checkpoint)
+	return pool
 }
 
 // Rank returns every placement that meets a demand, lowest expected cost first. The caller must not change the slice.
@@ -64,8 +94,6 @@ func (b *Book) Rank(now time.Time, d Demand) []Placement {
 	d.Image = ""
 	// An hour more or less hardly changes the order, and lets a thousand revoked tasks share a few rankings.
 	switch {
-	case d.OnDemand:
-		d.Task, d.Bidding = spot.Task{}, Bidding{}
 	case d.Task.Work > 4*time.Hour:
 		d.Task.Work = d.Task.Work.Round(time.Hour)
 	case d.Task.Work > 10*time.Minute:
@@ -83,10 +111,14 @@ func (b *Book) rank(now time.Time, d Demand) (ranking []Placement) {
 	if d.OnDemand {
 		for _, offer := range b.Offers(d.Need) {
 			if offer.OnDemandPrice > 0 {
-				ranking = append(ranking, Placement{Offer: offer, OnDemand: true})
+				pool, took := d.pool(offer, offer.OnDemandPrice), d.Task.Startup+d.Task.Work
+				choice := spot.Choice{Pool: pool, Time: took, Cost: pool.Price*took.Hours() + pool.RestoreCost}
+				ranking = append(ranking, Placement{Offer: offer, OnDemand: true, Choice: choice})
 			}
 		}
-		slices.SortStableFunc(ranking, func(a, b Placement) int { return cmp.Compare(a.Price(), b.Price()) })
+		slices.SortStableFunc(ranking, func(a, b Placement) int {
+			return cmp.Or(cmp.Compare(a.Choice.Cost, b.Choice.Cost), cmp.Compare(a.Price(), b.Price()))
+		})
 		return ranking
 	}
 	offers := map[spot.Market]drivers.Offer{}
@@ -95,8 +127,7 @@ func (b *Book) rank(now time.Time, d Demand) (ranking []Placement) {
 		if offer.SpotPrice <= 0 {
 			continue
 		}
-		candidate := b.Forecast(now, offer, d.Bidding, time.Time{})
-		candidate.Forecast = FirstLoss(candidate.Forecast, offer, d.Nodes)
+		candidate := b.Forecast(now, offer, d, time.Time{})
 		if bid := candidate.Forecast.BidPrice; bid == 0 || bid >= offer.SpotPrice {
 			offers[offer.Market], candidates = offer, append(candidates, candidate)
 		}
@@ -126,25 +157,27 @@ func (b *Book) Open(now time.Time, d Demand) []Placement {
 	return append(healthy, doubtful...)
 }
 
-// Better returns an open placement that would finish the demand for enough less to be worth a move from a running instance.
-func (b *Book) Better(now time.Time, d Demand, spec *drivers.LaunchSpec, offer *drivers.Offer, launched time.Time) (Placement, bool) {
-	if len(b.Offers(d.Need)) < 2 {
-		return Placement{}, false
+// Current describes a running instance as a pool.
+func (b *Book) Current(now time.Time, d Demand, spec *drivers.LaunchSpec, offer *drivers.Offer, launched time.Time) spot.Pool {
+	if spec.OnDemand {
+		return d.pool(*offer, offer.OnDemandPrice)
 	}
-	open := slices.DeleteFunc(b.Open(now, d), func(at Placement) bool {
-		return at.Offer.Market == spec.Market || b.zoneFailed(now, at.Offer.Market, d.Image)
-	})
-	others := make([]spot.Pool, len(open))
-	for i, at := range open {
-		others[i] = at.Choice.Pool
+	latest := *offer
+	for _, o := range b.Offers(d.Need) {
+		if o.Market == offer.Market {
+			latest = o
+		}
 	}
-	current := b.Forecast(now, *offer, d.Bidding, launched)
-	current.Price = b.Price(spec, offer, now)
-	better, worthIt := b.chooser.Migrate(now, d.Task, now.Sub(launched), current, others)
-	if !worthIt {
-		return Placement{}, false
-	}
-	return open[slices.IndexFunc(open, func(at Placement) bool { return at.Offer.Market == better.Market })], true
+	latest.SpotPrice = b.Price(spec, offer, now)
+	return b.Forecast(now, latest, d, launched)
+}
+
+// Choose is the spot.Chooser's, which knows the pools that have failed.
+func (b *Book) Choose(now time.Time, s spot.Situation) spot.Decision { return b.chooser.Choose(now, s) }
+
+// Healthy leaves out the placements in zones where launches have lately failed.
+func (b *Book) Healthy(now time.Time, d Demand, open []Placement) []Placement {
+	return slices.DeleteFunc(slices.Clone(open), func(at Placement) bool { return b.zoneFailed(now, at.Offer.Market, d.Image) })
 }
 
 // Cheapest is the lowest price at which a need is offered, or 0 if it is not.

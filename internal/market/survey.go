@@ -20,7 +20,9 @@ const (
 	followedOffers = 32
 	// Quotas go by family, and a few types can fill the cheapest offers with their zones.
 	followedTypes = 16
-	historySpan   = 8 * 7 * 24 * time.Hour
+	// chanceAge is how long the published chances of a launch are kept.
+	chanceAge   = time.Hour
+	historySpan = 8 * 7 * 24 * time.Hour
 )
 
 // A Question is what to ask the providers. It shares nothing with its Book.
@@ -30,6 +32,7 @@ type Question struct {
 
 	needs     []Need
 	newNeeds  bool
+	ratedAt   time.Time
 	inUse     map[spot.Market]bool
 	historyTo map[spot.Market]time.Time
 }
@@ -37,7 +40,7 @@ type Question struct {
 // Question asks about the needs, and about the markets in use even if others have become cheaper.
 func (b *Book) Question(needs []Need, inUse map[spot.Market]bool) Question {
 	return Question{
-		needs: needs, inUse: inUse, historyTo: maps.Clone(b.historyTo),
+		needs: needs, inUse: inUse, ratedAt: b.ratedAt, historyTo: maps.Clone(b.historyTo),
 		newNeeds: slices.ContainsFunc(needs, func(need Need) bool { return !b.Surveyed(need) }),
 	}
 }
@@ -53,6 +56,9 @@ type Survey struct {
 	followed  []drivers.Offer // one for each spot market
 	histories []spot.History
 	rates     []publishedRate
+	// chances are those of a launch. They are nil if they were not asked for.
+	chances    map[spot.Market]float64
+	chancesErr error
 }
 
 type publishedRate struct {
@@ -83,6 +89,9 @@ func Ask(ctx context.Context, providers []drivers.Provider, now time.Time, q Que
 		if !q.OffersOnly {
 			s.followed = append(s.followed, followed...)
 			s.readPast(ctx, p, followed, q.historyTo)
+			if now.Sub(q.ratedAt) >= chanceAge {
+				s.readChances(ctx, p, followed)
+			}
 		}
 	}
 	return s
@@ -141,4 +150,21 @@ func (s *Survey) readPast(ctx context.Context, p drivers.Provider, followed []dr
 			s.rates = append(s.rates, publishedRate{market, rate})
 		}
 	}
+}
+
+func (s *Survey) readChances(ctx context.Context, p drivers.Provider, followed []drivers.Offer) {
+	rater, ok := p.(drivers.CapacityRater)
+	if !ok || len(followed) == 0 {
+		return
+	}
+	markets := make([]spot.Market, len(followed))
+	for i, offer := range followed {
+		markets[i] = offer.Market
+	}
+	chances, err := rater.LaunchChances(ctx, markets)
+	if s.chances == nil {
+		s.chances = map[spot.Market]float64{}
+	}
+	maps.Copy(s.chances, chances)
+	s.chancesErr = cmp.Or(s.chancesErr, err)
 }

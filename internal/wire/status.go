@@ -41,6 +41,9 @@ type AttemptStatus struct {
 	Checkpoints    int           `json:"checkpoints,omitempty"`
 	CheckpointWork time.Duration `json:"checkpoint_work,omitempty"` // the work that the newest holds
 	CheckpointCost time.Duration `json:"checkpoint_cost,omitempty"` // of the newest, from request to manifest
+	// These are the bytes in the newest, and those that it added to the bucket.
+	CheckpointSize     int64 `json:"checkpoint_size,omitempty"`
+	CheckpointUploaded int64 `json:"checkpoint_uploaded,omitempty"`
 	// Warning is the latest trouble that did not end the attempt: an ignored
 	// request, a full disk, a failing bucket.
 	Warning string `json:"warning,omitempty"`

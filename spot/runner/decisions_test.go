@@ -91,10 +91,7 @@ func TestLifetimesAreRetainedForLaterJobs(t *testing.T) {
 		job.Checkpoint.MaxInterval = 10 * time.Minute
 		next := job
 		next.Name, next.Checkpoint.MaxInterval = "next", 0
-		s.opts.Providers = []drivers.Provider{struct {
-			drivers.Provider
-			drivers.AgentHost
-		}{s, s}} // no history, as in a real cloud
+		s.hideHistory()
 		before, err := s.open().Plan(s.Context(), next)
 		require.NoError(s, err)
 		require.True(s, before.Pools[0].Prior)

@@ -156,9 +156,7 @@ func (r *Runner) compile(d definition) (spec core.Spec, err error) {
 	if spec.DeadlinePolicy == nil {
 		spec.DeadlinePolicy = spot.KeepSlack{}
 	}
-	if j.Deadline > 0 {
-		spec.Replication = nil
-	} else if spec.Replication == nil && j.Replication != (Replication{}) {
+	if spec.Replication == nil && j.Replication != (Replication{}) {
 		spec.Replication = replicationPolicies[j.Replication.policy()](spec.MaxCopies, spec.Failures)
 	}
 	var policyErr error

@@ -11,8 +11,8 @@ import (
 type Plan struct {
 	// Tasks is how many have yet to succeed.
 	Tasks int `json:"tasks"`
-	// ExpectedCost assumes the best pool, or on-demand for a job that asks for
-	// that. It leaves out replicas, sharing and what a deadline may add.
+	// ExpectedCost assumes the best pool, and on-demand where the job asks for that, spot
+	// is dearer, or the deadline calls for it. It leaves out replicas, sharing, disks and transfer.
 	ExpectedCost float64 `json:"expected_cost"`
 	OnDemandCost float64 `json:"on_demand_cost"`
 	// Task is the first to start. Pools and Checkpoints are for it.

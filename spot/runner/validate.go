@@ -191,9 +191,6 @@ func (j Job) checkReplication(c *checker) {
 	c.require(known, "replication.policy", "%q is not resubmit-only, replicate-all, replicate-last or impact", r.Policy)
 	c.require(r.Max >= 0 && r.Max <= maxReplicas, "replication.max", "is not between 1 and %d", maxReplicas)
 	c.duration("replication.soft_deadline", r.SoftDeadline)
-	// A deadline is kept by reserving a whole instance for each task in turn.
-	c.require(j.Deadline == 0 || r == Replication{}, "deadline", "cannot be combined with replication; use replication.soft_deadline")
-	c.require(j.Deadline == 0 || j.Share == 0 || j.Share == 1, "deadline", "cannot be combined with share")
 }
 
 func (j Job) checkGraph(c *checker) {

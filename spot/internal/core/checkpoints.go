@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/tenure/tenure/internal/market"
+	"github.com/tenure/tenure/internal/fleet"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/spot"
 )
@@ -45,23 +45,27 @@ func (a *attempt) planCheckpoints() {
 		return
 	}
 	a.Schedule = wire.Schedule{Every: j.spec.MaxInterval}
-	if !l.Spec.OnDemand {
+	switch {
+	case l.Spec.OnDemand:
+	case l.State.Launching() && j.site.book.Refusing(&l.Spec):
+		// Most such launches are refused again, so the plan waits for the answer.
+		a.Schedule.Every, a.replan = min(cmp.Or(j.spec.MaxInterval, time.Hour), time.Hour), true
+	default:
 		from, left := t.savedWork(), t.remainder(0)
 		if a.savedWork > 0 {
 			from, left.Work = a.savedWork, t.workLeft(a.savedWork)
 		}
-		if l.State.Launching() {
+		if a.State != AttemptRunning && (l.State.Launching() || l.State == fleet.Booting) {
 			left.Startup = left.Restart
 		}
-		left.Notice = l.Offer.Notice
-		forecast := j.site.book.Forecast(j.now(), l.Offer, j.spec.Bidding, l.LaunchedAt).Forecast
-		a.Schedule = j.marks(from, left, market.FirstLoss(forecast, l.Offer, t.spec().Nodes))
+		a.Schedule = j.marks(from, left, j.site.book.Forecast(j.now(), l.Offer, t.demand(false, 0), l.LaunchedAt))
 	}
 	a.amend()
 }
 
-func (j *job) marks(from time.Duration, left spot.Task, forecast spot.Forecast) wire.Schedule {
-	marks := j.spec.CheckpointPolicy.Schedule(left, forecast)
+func (j *job) marks(from time.Duration, left spot.Task, pool spot.Pool) wire.Schedule {
+	left.Notice, left.MissedNotices = pool.Notice, pool.MissedNotices
+	marks := j.spec.CheckpointPolicy.Schedule(left, pool.Forecast)
 	var last time.Duration
 	var schedule wire.Schedule
 	for _, mark := range marks[:min(len(marks), maxMarks)] {

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/fleet"
+	"github.com/tenure/tenure/internal/market"
 	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/spot"
 )
@@ -58,6 +59,7 @@ type Core struct {
 	tickets   retry.Tickets
 	turns     int // counts the instances that jobs have been given
 	estimates *estimates
+	ledger    *market.Ledger
 	sharings  sharings
 	lifetimes []string // the IDs of those stored, oldest first
 }
@@ -68,6 +70,7 @@ func New(config Config) *Core {
 		config: config, jobByID: map[string]*job{}, leases: map[string]*lease{}, blocked: map[string]bool{}, totals: TotalsRecord{config.Memory.Spent},
 		estimates: newEstimates(config.Memory.PastRuns), sharings: newSharings(config.Memory.Sharings),
 	}
+	c.ledger = market.NewLedger(config.Estimator, config.Memory.Evidence)
 	for _, known := range OldestFirst(config.Memory.Lifetimes) {
 		c.lifetimes = append(c.lifetimes, known.ID)
 	}

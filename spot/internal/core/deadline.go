@@ -62,7 +62,7 @@ func (j *job) divideDeadline() error {
 	return nil
 }
 
-// lanes schedules the job on as many like processors as there may be instances.
+// lanes schedules the job on as many like processors as there are lanes.
 func (j *job) lanes() (workflow.Schedule, error) {
 	// The margin comes from the job and not from measurements, so that every controller finds the same lanes.
 	margin := cmp.Or(j.spec.Restart, defaultRestart)
@@ -70,7 +70,16 @@ func (j *job) lanes() (workflow.Schedule, error) {
 	if err != nil {
 		return workflow.Schedule{}, err
 	}
-	return workflow.HEFT{}.Schedule(context.Background(), graph, j.platform(1), nil)
+	return workflow.HEFT{}.Schedule(context.Background(), graph, workflow.Platform{Processors: make([]workflow.Processor, j.laneCount())}, nil)
+}
+
+// laneCount is how many tasks can run at once. Only like tasks can count on sharing an instance.
+func (j *job) laneCount() int {
+	lanes := j.spec.Parallel
+	if len(j.classes) == 1 {
+		lanes *= max(j.spec.Share, 1)
+	}
+	return min(lanes, len(j.tasks))
 }
 
 // checkDeadline refuses a deadline that on-demand instances could not meet.
@@ -80,7 +89,7 @@ func (j *job) checkDeadline() error {
 		return err
 	}
 	return &Refusal{"deadline", fmt.Errorf("%w: on %d on-demand instances the job takes %v, more than %v",
-		spot.ErrDeadline, len(j.platform(1).Processors), schedule.Makespan, j.spec.Deadline)}
+		spot.ErrDeadline, min(j.spec.Parallel, len(j.tasks)), schedule.Makespan, j.spec.Deadline)}
 }
 
 // platform has a processor for each instance that the job could use with so many copies of each task.
@@ -92,51 +101,132 @@ func (j *job) platform(copies int) workflow.Platform {
 func (s *scheduler) keepDeadlines(j *job) {
 	for _, l := range j.leases {
 		for _, a := range l.attempts {
-			if t := a.task; t.state == TaskRunning && t.replacement == nil && a == t.current() {
+			if t := a.task; t.state == TaskRunning && a == t.foremost() && !l.beingReplaced() {
 				a.reviewDeadline()
 			}
 		}
 	}
 	for _, k := range j.readyClasses() {
 		for _, t := range slices.Backward(slices.Clone(k.ready)) {
-			if !j.site.book.Surveyed(k.need) {
+			if j.site.book.Surveyed(k.need) {
+				s.startOrWait(t)
+			} else {
 				j.stalled = j.whyNoPlacement(t.demand(false, 0))
-			} else if move := t.decide(nil); move.Mode == spot.Waiting {
-				j.stalled = Waiting{For: "spot capacity", Detail: "the deadline leaves time for that"}
-			} else if s.place(t, move.Mode == spot.OnDemand) {
-				t.reviewAt = j.now()
 			}
 		}
 	}
 }
 
-// reviewDeadline asks whether a running task should checkpoint, or change between spot and on-demand.
-func (a *attempt) reviewDeadline() {
-	t, j := a.task, a.task.job
-	if a.ended || a.Stop != "" || !a.lease.State.Live() || j.now().Before(t.reviewAt) && !a.replan || !j.site.book.Surveyed(t.class.need) {
+// foremost returns the attempt that has done the most.
+func (t *task) foremost() *attempt {
+	return slices.MaxFunc(t.open, func(a, b *attempt) int { return cmp.Compare(a.Work, b.Work) })
+}
+
+func (l *lease) beingReplaced() bool {
+	return slices.ContainsFunc(l.attempts, func(a *attempt) bool { return a.task.replacement != nil })
+}
+
+func (s *scheduler) startOrWait(t *task) {
+	j := t.job
+	// A slot on an instance that others are using is paid for.
+	if t.join(func(l *lease) bool { return len(l.attempts) > 0 && l.Spec.OnDemand }) {
 		return
 	}
-	move := t.decide(a)
-	t.reviewAt = j.now().Add(move.Within)
+	if t.waits && !t.reviewDue() {
+		j.stalled = waitingWithSlack
+		return
+	}
+	v := t.decide(nil)
+	t.sendProbe(v)
+	t.waits = false
 	switch {
-	case move.Mode == spot.Waiting:
-		a.stop(stopOrder(move.Checkpoint))
-	case move.Mode != a.lease.mode():
-		t.replaceBy(t.launchBest(move.Mode == spot.OnDemand))
-		if move.Mode == spot.OnDemand {
-			t.reviewAt = j.now() // should that launch fail, try the next pool at once
+	case v.Mode != spot.OnDemand && t.join(func(l *lease) bool { return len(l.attempts) > 0 }):
+	case v.Mode == spot.Waiting:
+		j.stalled, t.waits = waitingWithSlack, true
+		if opens := j.site.book.NextOpening(j.now()); !opens.IsZero() {
+			v.Within = min(v.Within, opens.Sub(j.now()))
 		}
-	case move.Checkpoint:
-		a.CheckpointNow++
-		a.amend()
-		t.reviewAt = j.now().Add(j.windDown())
+		t.reviewIn(v.Within)
+	case slices.ContainsFunc(j.leases, func(l *lease) bool { return l.replaces != nil && l.slots > 1 && l.State.Live() }):
+		// It follows the task that it shared an instance with.
+	case s.placeAs(t, v):
+		t.reviewIn(0)
+	default:
+		t.join(func(l *lease) bool { return len(l.attempts) > 0 }) // whose tasks then move together
 	}
 }
 
-// decide puts a task, and its attempt if it has one, to the deadline policy.
-func (t *task) decide(a *attempt) spot.Move {
+var waitingWithSlack = Waiting{For: "spot capacity", Detail: "the deadline leaves time for that"}
+
+// join starts a task on an instance of its job that has room and suits, if there is one.
+func (t *task) join(suits func(*lease) bool) bool {
+	for _, l := range t.job.leases {
+		if l.hasRoom() && suits(l) && l.fits(t.class, l.Spec.OnDemand) && !t.shuns(l) && !l.beingReplaced() {
+			l.assign(t, AttemptStarting)
+			t.waits = false
+			t.reviewIn(0)
+			return true
+		}
+	}
+	return false
+}
+
+func (s *scheduler) placeAs(t *task, v verdict) bool {
+	j := t.job
+	j.choosing.pending = &v
+	defer func() { j.choosing.pending = nil }()
+	placed := s.place(t, v.Mode == spot.OnDemand)
+	if placed && v.Dear != nil {
+		j.advise("%s; going on demand", t.whyDear(v.Dear))
+	}
+	return placed
+}
+
+// reviewDeadline asks whether a running task should checkpoint, move, or change between spot and on-demand.
+func (a *attempt) reviewDeadline() {
+	t, l, j := a.task, a.lease, a.task.job
+	if a.ended || a.Stop != "" || !l.State.Live() || !j.site.book.Surveyed(t.class.need) {
+		return
+	}
+	if saving := t.waits && j.now().Before(t.review.at); !a.replan && (saving || !t.reviewDue()) {
+		return
+	}
+	v := t.decide(a)
+	t.waits = false
+	t.reviewIn(v.Within)
+	t.sendProbe(v)
+	switch {
+	case v.Mode == spot.Waiting:
+		for _, own := range t.open {
+			own.stop(stopOrder(v.Checkpoint && own == a))
+		}
+	case v.launch != nil:
+		if j.site.fleet.CanLaunch(false) && a.othersWouldFollow() {
+			t.replaceBy(t.launchAt(*v.launch))
+			t.reviewIn(0) // should that launch fail, try the next pool at once
+		}
+	case v.Mode != l.mode():
+		t.replaceBy(t.launchBest(true))
+		t.reviewIn(0)
+		if v.Dear != nil && t.replacement != nil {
+			j.advise("%s; going on demand", t.whyDear(v.Dear))
+		}
+	case v.Checkpoint:
+		a.CheckpointNow++
+		a.amend()
+		t.waits = true
+		t.reviewIn(j.windDown())
+	}
+}
+
+// othersWouldFollow reports whether every task on the attempt's instance can afford to leave it for spot.
+func (a *attempt) othersWouldFollow() bool {
+	return !slices.ContainsFunc(a.lease.attempts, func(other *attempt) bool { return other != a && other.task.decide(other).launch == nil })
+}
+
+// bound is what remains of a task, with the upper bounds that a deadline policy wants. They include the polls that an order and its answer take.
+func (t *task) bound(a *attempt) spot.Task {
 	j, s := t.job, t.job.site
-	// The policy wants upper bounds, which include the polls that an order and its answer take.
 	reaction := s.Market(4 * s.Poll)
 	if !s.Simulated {
 		reaction += s.ListingPause
@@ -144,31 +234,11 @@ func (t *task) decide(a *attempt) spot.Move {
 	left := t.remainder(0)
 	left.Restart += left.Restart/4 + reaction
 	left.Checkpoint += left.Checkpoint/4 + reaction
-	progress := spot.Progress{Task: left, TimeLeft: t.due.Sub(j.now()), OnDemandPrice: s.book.Cheapest(t.class.need, true)}
 	if a != nil {
-		progress.Mode, progress.Unsaved = a.lease.mode(), min(max(a.Work-t.savedWork(), 0), left.Work)
+		left.Startup = max(t.savedWork()-a.Work, 0) // a copy can lag behind the task's checkpoint
 		if a.State != AttemptRunning {
-			progress.Task.Startup = max(left.Restart-j.now().Sub(a.Created), reaction)
+			left.Startup += max(left.Restart-j.now().Sub(a.Created), reaction)
 		}
 	}
-	if progress.Mode != spot.OnSpot {
-		if open := t.resumable(s.book.Open(j.now(), t.demand(false, j.restartCost()))); len(open) > 0 {
-			progress.SpotAvailable, progress.Spot = true, open[0].Choice.Pool
-		}
-	}
-	if !t.spec().saves() {
-		return decideUnsaved(progress)
-	}
-	return j.spec.DeadlinePolicy.Decide(progress)
-}
-
-// decideUnsaved lets a task without checkpoints try spot only while there is time to do it all twice.
-func decideUnsaved(p spot.Progress) spot.Move {
-	move := spot.Move{Mode: p.Mode, Within: time.Hour}
-	if p.Mode == spot.Waiting && p.TimeLeft < 2*(p.Task.Restart+p.Task.Work) {
-		move.Mode = spot.OnDemand
-	} else if p.Mode == spot.Waiting && p.SpotAvailable {
-		move.Mode = spot.OnSpot
-	}
-	return move
+	return left
 }

@@ -114,24 +114,25 @@ type PoolPlan struct {
 func (d *Draft) Plan() (plan Plan) {
 	j := d.job
 	var first *task
-	known := map[market.Demand][]PoolPlan{}
+	known := map[outset]expectation{}
 	for _, t := range slices.SortedFunc(slices.Values(j.tasks), func(a, b *task) int { return a.rank - b.rank }) {
 		if t.state.Finished() {
 			continue
 		}
 		plan.Tasks++
-		demand := t.demand(j.spec.OnDemand || j.site.book.Cheapest(t.class.need, false) == 0, j.restartCost())
-		if _, asked := known[demand]; !asked {
-			known[demand] = j.expectations(demand)
+		from := outset{t.demand(j.spec.OnDemand || j.site.book.Cheapest(t.class.need, false) == 0, j.restartCost()), t.window()}
+		if _, asked := known[from]; !asked {
+			known[from] = t.expect(from)
 		}
-		if len(known[demand]) == 0 {
+		e := known[from]
+		if len(e.pools) == 0 {
 			continue
 		}
-		nodes := float64(max(demand.Nodes, 1))
-		plan.ExpectedCost += nodes * known[demand][0].ExpectedCost
-		plan.OnDemandCost += nodes * j.site.book.Cheapest(demand.Need, true) * demand.Task.Work.Hours()
+		nodes := float64(max(from.Nodes, 1))
+		plan.ExpectedCost += nodes * e.cost
+		plan.OnDemandCost += nodes * j.site.book.Cheapest(from.Need, true) * from.Task.Work.Hours()
 		if first == nil {
-			first, plan.Task, plan.Pools, plan.Checkpoints = t, j.spec.TaskName(t.index), known[demand], t.firstMarks(demand)
+			first, plan.Task, plan.Pools, plan.Checkpoints = t, j.spec.TaskName(t.index), e.pools, t.firstMarks(e.demand)
 		}
 	}
 	j.adviseOnPlan(plan, first)
@@ -143,34 +144,12 @@ func (d *Draft) Plan() (plan Plan) {
 	return plan
 }
 
-func (j *job) expectations(demand market.Demand) (pools []PoolPlan) {
-	left := demand.Task
-	for _, at := range j.site.book.Rank(j.now(), demand) {
-		forecast := at.Choice.Forecast
-		pool := PoolPlan{
-			Market: at.Offer.Market, OnDemand: at.OnDemand, Price: at.Price(), Bid: forecast.BidPrice,
-			SafeTime: forecast.SafeTime, Prior: forecast.Prior, ExpectedTime: left.Startup + left.Work,
-		}
-		if !at.OnDemand {
-			left.Notice = at.Offer.Notice
-			pool.ExpectedTime = spot.ExpectedTime(left, forecast, j.spec.CheckpointPolicy)
-		}
-		pool.ExpectedCost = pool.Price * pool.ExpectedTime.Hours()
-		pools = append(pools, pool)
-	}
-	if len(pools) == 0 {
-		j.whyNoPlacement(demand) // for its warning
-	}
-	return pools
-}
-
 func (t *task) firstMarks(demand market.Demand) []time.Duration {
 	at := t.job.site.book.Rank(t.job.now(), demand)[0]
 	if at.OnDemand || !t.spec().saves() {
 		return nil
 	}
-	demand.Task.Notice = at.Offer.Notice
-	return t.job.marks(t.savedWork(), demand.Task, at.Choice.Forecast).At
+	return t.job.marks(t.savedWork(), demand.Task, at.Choice.Pool).At
 }
 
 // adviseOnPlan compares a plan with the job's limits.

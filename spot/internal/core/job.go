@@ -48,6 +48,7 @@ type job struct {
 	refusedAt  time.Time
 
 	health      health
+	choosing    choosing
 	replication replication
 	peakMemory  int64
 

@@ -34,7 +34,8 @@ type lease struct {
 	// failing are the tasks that have failed on it since its last success.
 	failing []*task
 	retired bool
-	cpu     CPU // empty until a task in mode process has run on it
+	probe   bool // it is launched only to see whether its market has capacity
+	cpu     CPU  // empty until a task in mode process has run on it
 	trial   trial
 	data    map[string]bool // the digests of what its tasks have read
 }
@@ -230,7 +231,7 @@ func (l *lease) wanted() bool {
 		return false
 	}
 	if l.job.halting == nil {
-		return len(l.attempts) > 0 || l.replaces != nil || l.group != nil
+		return len(l.attempts) > 0 || l.replaces != nil || l.group != nil || l.probing()
 	}
 	// An attempt may have begun since the last heartbeat that was read from an adopted instance.
 	hasWorkToSave := slices.ContainsFunc(l.attempts, func(a *attempt) bool {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tenure/tenure/internal/market"
 	"github.com/tenure/tenure/spot/internal/record"
 )
 
@@ -42,6 +43,7 @@ func (s *Stored) LoadBody(ctx context.Context, r record.Reader) (err error) {
 // Memory is what a state has learned from its jobs.
 type Memory struct {
 	Lifetimes []*LifetimeRecord
+	Evidence  []*market.Evidence
 	PastRuns  []*PastRun
 	Sharings  []*SharingRecord
 	Spent     float64
@@ -49,12 +51,13 @@ type Memory struct {
 
 // LoadMemory reads what a state has learned. It can do without a damaged record of evidence.
 func LoadMemory(ctx context.Context, r record.Reader) (m Memory, err error) {
-	var errs [4]error
+	var errs [5]error
 	var totals *TotalsRecord
 	m.Lifetimes, errs[0] = Lifetimes.Intact(ctx, r, StateScope)
 	m.PastRuns, errs[1] = PastRuns.Intact(ctx, r, StateScope)
 	m.Sharings, errs[2] = Sharings.Intact(ctx, r, StateScope)
 	totals, errs[3] = Totals.Get(ctx, r, StateScope, Singleton)
+	m.Evidence, errs[4] = Evidence.Intact(ctx, r, StateScope)
 	if totals != nil {
 		m.Spent = totals.Spent
 	}

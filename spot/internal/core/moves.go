@@ -2,6 +2,7 @@ package core
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/spot"
@@ -10,22 +11,36 @@ import (
 // A task moves by make-before-break: it leaves its instance only once the
 // replacement has been launched. A refused launch therefore costs it nothing.
 
-// considerMove asks, just after a checkpoint, whether another pool would finish the task for less.
+// considerMove asks whether another pool, or on-demand, would finish a task without a deadline for less.
 func (a *attempt) considerMove() {
 	t, l, j := a.task, a.lease, a.task.job
-	alone := len(l.attempts) == 1 && len(t.open) == 1 && l.slots <= 1
-	free := a.Stop == "" && t.replacement == nil && t.due.IsZero() && t.state == TaskRunning
-	if !alone || !free || a.Checkpoints == 0 || l.Spec.OnDemand || !j.site.fleet.CanLaunch(false) {
+	free := a.Stop == "" && t.replacement == nil && j.spec.Deadline == 0 && !j.spec.OnDemand && a.State != AttemptQueued
+	if !free || !a.alone() || !l.State.Live() || !a.replan && !t.reviewDue() || t.workLeft(a.Work) < j.restartCost() || !j.site.fleet.CanLaunch(false) {
 		return
 	}
-	if better, ok := j.site.book.Better(j.now(), t.demand(false, j.restartCost()), &l.Spec, &l.Offer, l.LaunchedAt); ok && t.fitOf(better.Offer.Market) == cpuFits {
-		t.replaceBy(t.launchAt(better))
+	v := t.decide(a)
+	if !l.Spec.OnDemand && len(j.site.book.Offers(t.class.need)) == 1 {
+		v.Within = time.Hour // with no other market, little but news changes the verdict
+	}
+	t.reviewIn(v.Within)
+	t.sendProbe(v)
+	switch {
+	case v.launch != nil:
+		t.replaceBy(t.launchAt(*v.launch))
+		t.reviewIn(0) // should that launch fail, try the next pool at once
+	case v.Dear != nil:
+		t.replaceBy(t.launchInsteadOf(v.Dear))
 	}
 }
 
-// overlaps reports whether an instance is a replacement for one that is still at work. The two count as one against a limit.
+// alone reports whether an attempt is its task's only one, and has its instance to itself.
+func (a *attempt) alone() bool {
+	return len(a.lease.attempts) == 1 && len(a.task.open) == 1 && a.lease.slots <= 1
+}
+
+// overlaps reports whether an instance is a probe, or a replacement for one that is still at work. Neither counts against a limit.
 func (l *lease) overlaps() bool {
-	return l.replaces != nil && l.replaces.current() != nil && l.replaces.current().lease.End == ""
+	return l.probe || l.replaces != nil && l.replaces.current() != nil && l.replaces.current().lease.End == ""
 }
 
 func (t *task) replaceBy(l *lease) {
@@ -34,17 +49,30 @@ func (t *task) replaceBy(l *lease) {
 	}
 }
 
-// move stops a task's attempt once its replacement exists, and then starts it there.
+// move stops a task's attempts once its replacement exists, and then starts it there.
+// The tasks that share an instance with it leave too.
 func (l *lease) move() {
 	t := l.replaces
-	a := t.current()
-	switch {
-	case a == nil:
+	if t.current() == nil {
 		t.replacement, l.replaces = nil, nil
 		l.assign(t, AttemptStarting)
-	case l.State.Live() && a.Stop == "":
-		a.stop(stopOrder(a.Work-t.savedWork() > t.job.checkpointCost())) // less work is quicker done again than saved
-		a.emit(EventMoving, a.Work, fmt.Sprintf("to %v, %v", l.Spec.Market, l.mode()))
+		return
+	}
+	if !l.State.Live() {
+		return
+	}
+	for _, own := range t.open {
+		if own.Stop != "" {
+			continue
+		}
+		leaving := []*attempt{own}
+		if own.lease.slots > 1 {
+			leaving, own.lease.retired = own.lease.attempts, true
+		}
+		for _, a := range leaving {
+			a.stop(stopOrder(a.Work-a.task.savedWork() > t.job.checkpointCost())) // less work is quicker done again than saved
+			a.emit(EventMoving, a.Work, fmt.Sprintf("to %v, %v", l.Spec.Market, l.mode()))
+		}
 	}
 }
 

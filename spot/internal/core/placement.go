@@ -61,7 +61,7 @@ func (l *lease) suits(j *job) bool {
 // next returns the first ready task that can run on an instance, or nil.
 func (l *lease) next() (best *task) {
 	for _, k := range l.job.classes {
-		if len(k.ready) == 0 || best != nil && best.rank < k.first().rank || !l.fits(k, l.job.spec.OnDemand) {
+		if len(k.ready) == 0 || best != nil && best.rank < k.first().rank || !l.takes(k) {
 			continue
 		}
 		for _, t := range slices.Backward(k.ready[max(len(k.ready)-maxPassedOver, 0):]) {

@@ -15,6 +15,8 @@ type class struct {
 	unfinished int
 	// duration is the recent mean of the wall time that its tasks took. It is 0 until one has succeeded.
 	duration time.Duration
+	// dearAt is when spot was last found dearer for it than on-demand, and zero if it is not.
+	dearAt time.Time
 }
 
 type classKey struct {

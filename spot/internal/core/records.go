@@ -8,6 +8,7 @@ import (
 
 	"github.com/tenure/tenure/drivers"
 	"github.com/tenure/tenure/internal/fleet"
+	"github.com/tenure/tenure/internal/market"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/spot"
 	"github.com/tenure/tenure/spot/internal/record"
@@ -20,6 +21,7 @@ var (
 	Jobs      = record.Table[JobRecord]{Kind: "job"}
 	Totals    = record.Table[TotalsRecord]{Kind: "totals"}
 	Lifetimes = record.Table[LifetimeRecord]{Kind: "case"}
+	Evidence  = record.Table[market.Evidence]{Kind: "market"}
 	PastRuns  = record.Table[PastRun]{Kind: "past-run"}
 	Sharings  = record.Table[SharingRecord]{Kind: "sharing"}
 

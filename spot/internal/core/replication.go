@@ -111,12 +111,32 @@ func (s *scheduler) addCopies(j *job) {
 		if t.submission.number > 0 {
 			want = j.spec.Replication.Resubmit(want, t.submission.number)
 		}
-		for len(t.Attempts)-t.submission.first < want && t.blockers == 0 && j.active() {
+		for len(t.Attempts)-t.submission.first < want && t.blockers == 0 && j.active() && t.mayCopy() {
 			if !s.place(t, j.spec.OnDemand) {
 				break
 			}
 		}
 	}
+}
+
+// mayCopy is false for a task that has left spot. Under a deadline, copies also leave an instance for each lane.
+func (t *task) mayCopy() bool {
+	j := t.job
+	if slices.ContainsFunc(t.open, func(a *attempt) bool { return a.lease.Spec.OnDemand != j.spec.OnDemand || a.Stop != "" }) {
+		return false
+	}
+	if j.spec.Deadline == 0 {
+		return true
+	}
+	spare := j.spec.Parallel - j.laneCount()
+	for _, l := range j.leases {
+		for _, a := range l.attempts {
+			if a != a.task.open[0] {
+				spare--
+			}
+		}
+	}
+	return spare > 0
 }
 
 // watchSoftDeadline has the monitor plan what remains again, with more copies, when a task is behind.

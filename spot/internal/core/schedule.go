@@ -227,22 +227,3 @@ func (s *scheduler) launchForFirst(j *job) bool {
 	}
 	return false
 }
-
-// replan reviews the attempts that have just checkpointed.
-func (j *job) replan() {
-	for _, l := range j.leases {
-		for _, a := range l.attempts {
-			switch {
-			case !a.replan || a.dead() || a.Follows():
-			case a.Node == nil:
-				a.considerMove()
-				a.planCheckpoints()
-			default:
-				a.planCheckpoints()
-				for _, node := range a.task.open {
-					node.amend() // they may share its schedule
-				}
-			}
-		}
-	}
-}

@@ -48,7 +48,8 @@ func (l *lease) capacity() int {
 
 func (l *lease) setSlots() {
 	l.slots, l.trial = max(l.job.spec.Share, 1), trial{}
-	if l.job.spec.Share == ShareAuto {
+	// A trial of a higher degree would slow tasks beyond the estimates on which a deadline rests.
+	if l.job.spec.Share == ShareAuto && l.job.spec.Deadline == 0 {
 		_, history := l.sharingHistory()
 		slot := overcommit.Slot{CPUs: l.Offer.Resources.CPUs, Memory: l.Offer.Resources.Memory}
 		l.slots = overcommit.Search{}.Next(history.Runs(), history.Limit(slot, l.Spec.Resources.Memory))

@@ -43,6 +43,7 @@ func (c *Core) openSite(key string, profile fleet.Profile) *site {
 		return s
 	}
 	s := &site{Profile: profile, core: c, key: key, book: market.NewBook(c.config.Estimator, profile.Providers, profile.Simulated)}
+	s.book.Keep(c.ledger)
 	s.fleet = fleet.New(fleet.Options{
 		Profile: profile, Book: s.book, Tags: map[string]string{StateTag: c.config.State},
 		// Another site may have the same account at a provider.
@@ -89,13 +90,31 @@ func (s *site) react() {
 			l.save()
 		}
 	}
-	for _, news := range s.fleet.News() {
+	all := s.fleet.News()
+	if slices.ContainsFunc(all, func(n fleet.News) bool { return n.Kind == fleet.InstanceBooted || n.Kind == fleet.LifetimeKnown }) {
+		s.countRunning()
+	}
+	for _, news := range all {
 		if news.Instance == nil {
 			s.warn(news.Detail, news.Err)
 		} else if l := s.core.leases[news.Instance.Spec.ID]; l != nil {
+			l.learn(news)
 			l.react(news)
 		}
 	}
+	for _, e := range s.core.ledger.Changed() {
+		Evidence.Put(&s.core.out.Writes, StateScope, e.Market.String(), e)
+	}
+}
+
+func (s *site) countRunning() {
+	launches := map[spot.Market][]time.Time{}
+	for _, in := range s.fleet.Instances() {
+		if in.State.Live() && !in.Spec.OnDemand {
+			launches[in.Spec.Market] = append(launches[in.Spec.Market], in.LaunchedAt)
+		}
+	}
+	s.book.SetRunning(launches)
 }
 
 func (s *site) warn(doing string, err error) {

@@ -40,8 +40,11 @@ type history struct {
 	copies     int // planned
 	submission submission
 	// With a deadline, a task must finish by due, and waits for the one before it in its lane.
-	due, reviewAt         time.Time
+	due                   time.Time
 	laneBefore, laneAfter *task
+	review                review
+	// waits is set while a task with a deadline waits for its review: for capacity, or for a checkpoint that was ordered.
+	waits bool
 	// replacement is an instance launched to take the task over.
 	replacement *lease
 
