@@ -70,6 +70,9 @@ func Check(ctx context.Context, histories []spot.History, opts Replay) (*CheckRe
 	workers.SetLimit(runtime.GOMAXPROCS(0))
 	for i, m := range markets {
 		workers.Go(func() (err error) {
+			if m.estimator, err = opts.NewEstimator(); err != nil {
+				return err
+			}
 			promises[i], weekly[i], err = m.promises(ctx, opts.Every)
 			m.estimator = nil // its cases can be large
 			return err
@@ -138,6 +141,9 @@ func (m *market) promises(ctx context.Context, every time.Duration) (promises, w
 }
 
 func coverage(promises []promise) Coverage {
+	if len(promises) == 0 {
+		return Coverage{}
+	}
 	kept, safe := 0, make([]time.Duration, len(promises))
 	for i, p := range promises {
 		if safe[i] = p.safe; p.kept {

@@ -2,26 +2,17 @@ package backtest
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 
 	"github.com/tenure/tenure/spot"
 	"github.com/tenure/tenure/spot/internal/timeline"
 )
 
-// An outcome is what one job took.
-type outcome struct {
-	billed, elapsed                      time.Duration
-	cost                                 float64
-	checkpoints, revocations, migrations int
-}
-
 // A job is one task on its way through a group's history under one strategy.
 type job struct {
 	*strategy
-	group    *group
+	*ledger
 	deadline instant
-	draws    *rand.Rand
 	// own is the estimator of a blind job.
 	own     spot.Estimator
 	chooser spot.Chooser
@@ -34,22 +25,17 @@ type job struct {
 	market                  *market
 	launched, notice, death instant
 	mark                    time.Duration // the unsaved work at which to checkpoint
-
-	launches int
-	outcome
 }
 
-// run returns false if the history or ctx ends first.
-func (j *job) run(ctx context.Context) bool {
+func (j *job) run(ctx context.Context) {
 	start := j.now
 	for j.unsaved < j.task.Work {
-		if j.now >= j.group.end || ctx.Err() != nil {
-			return false
+		if j.over(j.now) || ctx.Err() != nil {
+			return
 		}
 		j.step()
 	}
 	j.elapsed = j.now - start
-	return j.now <= j.group.end
 }
 
 // step makes one decision, and moves on to the time of the next.
@@ -84,7 +70,7 @@ func (j *job) step() {
 		case spot.OnSpot:
 			j.launch(j.choose(open))
 		case spot.OnDemand:
-			j.boot(spot.OnDemand)
+			j.boot(spot.OnDemand, j.home)
 		}
 	}
 	if j.mode == spot.OnSpot {
@@ -105,20 +91,19 @@ func (j *job) progress(open []*market) spot.Progress {
 	return p
 }
 
-func (j *job) boot(mode spot.Mode) {
-	if j.mode, j.launches = mode, j.launches+1; j.launches > 1 {
-		j.task.Startup = j.task.Restart
-	}
+func (j *job) boot(mode spot.Mode, m *market) {
+	// The oracle pays for no move, so that it stays a bound.
+	j.mode, j.task.Startup = mode, j.start(m, m != nil && j.task.Work < j.opts.Task.Work && j.pools != byHindsight)
 }
 
 func (j *job) launch(m *market) {
-	j.boot(spot.OnSpot)
+	j.boot(spot.OnSpot, m)
 	j.market, j.launched, j.death = m, j.now, j.deathOf(m)
 	j.notice = timeline.Never
 	if j.trigger == beforeRevocation {
 		j.notice = j.death - j.task.Checkpoint
-	} else if j.task.Notice > 0 && j.task.Notice >= j.task.Checkpoint {
-		j.notice = max(j.now, j.death-j.task.Notice)
+	} else if noticeSaves(j.task) {
+		j.notice = j.noticeOf(m, j.now, j.death)
 	}
 	j.plan()
 }
@@ -133,11 +118,8 @@ func (j *job) moveTo(m *market) {
 }
 
 func (j *job) deathOf(m *market) instant {
-	if m.later != nil {
-		return j.now + m.draw(j.draws.Float64())
-	}
 	bid, _ := m.bidAt(j.now)
-	return m.death(j.now, bid)
+	return j.deathAt(m, j.now, bid)
 }
 
 // release gives up the instance, if there is one, and the work that is not saved.
@@ -221,11 +203,10 @@ func (j *job) work(until instant) {
 
 func (j *job) pay(until instant) {
 	if j.mode == spot.OnSpot {
-		j.cost += j.market.paid(j.now, until)
+		j.charge(j.market, j.now, until)
 	} else {
-		j.cost += j.group.onDemand() * (until - j.now).Hours()
+		j.charge(nil, j.now, until)
 	}
-	j.billed += until - j.now
 	j.now = until
 }
 

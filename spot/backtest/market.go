@@ -51,9 +51,6 @@ func openMarkets(histories []spot.History, r Replay) (markets []*market, skipped
 			continue
 		}
 		m.onDemand = cmp.Or(r.OnDemandPrice, r.OnDemandRatio*m.usualPrice())
-		if m.estimator, err = r.NewEstimator(); err != nil {
-			return nil, nil, err
-		}
 		markets = append(markets, m)
 	}
 	if len(markets) == 0 {
@@ -144,6 +141,11 @@ func (m *market) firstHalf() spot.History {
 
 func (m *market) priced() bool { return len(m.history.Prices) > 0 }
 
+// auction reports whether only its price revokes an instance.
+func (m *market) auction() bool {
+	return m.priced() && len(m.history.Availability) == 0 && m.bid != spot.Bid{}
+}
+
 func (m *market) price(t instant) float64 {
 	if !m.priced() {
 		return 1
@@ -206,6 +208,10 @@ func (m *market) query(launched, now instant) spot.Query {
 type group struct {
 	markets   []*market
 	from, end instant
+	career    career
+	// hopeless is a policy under which a job was given up, and abandoned is set if so many were that the replay was.
+	hopeless  string
+	abandoned bool
 }
 
 func groupMarkets(markets []*market, failover bool) []*group {
@@ -218,7 +224,7 @@ func groupMarkets(markets []*market, failover bool) []*group {
 				first.history.Market.OS == m.history.Market.OS && 2*overlap >= max(g.end-g.from, m.end-m.from)
 		})
 		if at < 0 {
-			groups = append(groups, &group{[]*market{m}, m.from, m.end})
+			groups = append(groups, &group{markets: []*market{m}, from: m.from, end: m.end})
 			continue
 		}
 		g := groups[at]
@@ -235,6 +241,22 @@ func (g *group) name() string {
 	return strings.Join(names, " + ")
 }
 
+func (g *group) whyNoJob() string {
+	if g.hopeless != "" {
+		return g.name() + ": instances end too soon for a job to finish under " + g.hopeless
+	}
+	return g.name() + ": no job ends within the history after the warm-up"
+}
+
+// begins is the first time that every market's history covers.
+func (g *group) begins() instant {
+	first := g.markets[0].line.Start(0)
+	for _, m := range g.markets {
+		first = max(first, m.line.Start(0))
+	}
+	return first
+}
+
 func (g *group) onDemand() float64 {
 	return slices.MinFunc(g.markets, func(a, b *market) int { return cmp.Compare(a.onDemand, b.onDemand) }).onDemand
 }
@@ -243,6 +265,19 @@ func (g *group) nextChange(t instant) instant {
 	next := timeline.Never
 	for _, m := range g.markets {
 		next = min(next, m.nextChange(t))
+	}
+	return next
+}
+
+// nextPrice is when a market's price first differs from that at t.
+func (g *group) nextPrice(t instant) instant {
+	next := timeline.Never
+	for _, m := range g.markets {
+		i := m.line.Index(t)
+		for price := m.line.Price(i); m.line.Start(i) < next && m.line.Price(i) == price; {
+			i++
+		}
+		next = min(next, m.line.Start(i))
 	}
 	return next
 }

@@ -2,8 +2,9 @@
 // simpler rules, to show what they would have cost.
 //
 // [Run] replays jobs and [Check] tests the promise of safe times. Both walk
-// forward: a decision sees only what was known when it was made. They call the
-// estimator and the policies of package spot as the runner does.
+// forward: a decision sees only what was known when it was made. The policies
+// first-job and returning are the runner's own controller, on a simulated cloud
+// that hides the history from it. The others are rules that may read that history.
 package backtest
 
 import (
@@ -47,6 +48,13 @@ type Options struct {
 	Failover bool
 	// Deadline, if set, is counted from each job's start, and allows on-demand instances.
 	Deadline time.Duration
+	// Published is the share of instances that the cloud advertises as interrupted
+	// within 30 days. Only first-job and returning hear of it. 0 is no figure.
+	Published float64
+	// MissedNotices is the share of revocations that come without their notice.
+	MissedNotices float64
+	// Egress is the cost of moving a checkpoint to another region. The oracle does not pay it.
+	Egress float64
 	// Starts, if set, are when jobs start, in place of WarmUp and Every.
 	Starts []time.Time
 	// Checkpoints and Deadlines are your own policies, replayed under these names.
@@ -84,6 +92,12 @@ func (o *Options) prepare() error {
 		if d < 0 || d > longest {
 			return fmt.Errorf("%w: a job's durations must be from 0 to 365 days, not %v", spot.ErrInvalid, d)
 		}
+	}
+	if !(o.Published >= 0 && o.Published <= 1 && o.MissedNotices >= 0 && o.MissedNotices <= 1) {
+		return fmt.Errorf("%w: the published rate and the missed notices are shares from 0 to 1", spot.ErrInvalid)
+	}
+	if !(o.Egress >= 0) || math.IsInf(o.Egress, 0) {
+		return fmt.Errorf("%w: the cost of egress must be 0 or more", spot.ErrInvalid)
 	}
 	if o.Deadline > 0 {
 		t.Startup = t.Restart

@@ -118,3 +118,11 @@ func BenchmarkPooledCurve(b *testing.B) {
 		})
 	}
 }
+
+func TestRealFirstJobOverRegions(t *testing.T) {
+	opts := backtest.Options{Task: spot.Task{Work: 2073 * time.Minute, Restart: 12 * time.Minute}, Deadline: 3110 * time.Minute, Failover: true, Egress: 1}
+	opts.Every, opts.WarmUp, opts.OnDemandPrice, opts.Only = opts.Deadline, time.Minute, 82.53, []string{"first-job", "oracle"}
+	policies := run(t, opts, readShared(t, "gcp-h100-2025/*.csv")...).Policies
+	require.Zero(t, policies["first-job"].DeadlineMisses)
+	require.Less(t, policies["first-job"].Cost, 1.04*policies["oracle"].Cost)
+}

@@ -14,6 +14,8 @@ type Report struct {
 	Jobs    int            `json:"jobs"`
 	// Dropped counts the starts left out for all policies, because one did not finish within the history.
 	Dropped int `json:"dropped"`
+	// BestFixed is the interval of the policy best-fixed, if that was replayed. 0 is on notices only.
+	BestFixed *time.Duration `json:"best_fixed_ns,omitempty"`
 	// Skipped says which histories could not be replayed, and why.
 	Skipped []string `json:"skipped,omitempty"`
 }
@@ -37,6 +39,8 @@ type Result struct {
 	Checkpoints float64 `json:"checkpoints"`
 	Revocations float64 `json:"revocations"`
 	Migrations  float64 `json:"migrations"`
+	// OnDemandHours is the part of the instance time that was on demand.
+	OnDemandHours float64 `json:"on_demand_hours"`
 	// DeadlineMisses is a total, not a mean.
 	DeadlineMisses int `json:"deadline_misses"`
 
@@ -46,6 +50,11 @@ type Result struct {
 	// ExtraWasteCI is for WastePct less that of the first policy replayed, usually
 	// the default. Both meet the same luck, so it is much the narrower test of which is better.
 	ExtraWasteCI Interval `json:"extra_waste_ci,omitzero"`
+
+	// These are set only in Report.Policies, for first-job and returning. SafeTimes is for their
+	// own launches, and TestSafeTimes for an imaginary one in each market every 65 minutes of a job.
+	SafeTimes     Coverage `json:"safe_times,omitzero"`
+	TestSafeTimes Coverage `json:"test_safe_times,omitzero"`
 }
 
 // An Interval is a confidence interval.
@@ -62,6 +71,7 @@ func (r *Result) add(other Result, weight float64) {
 	r.Checkpoints += weight * other.Checkpoints
 	r.Revocations += weight * other.Revocations
 	r.Migrations += weight * other.Migrations
+	r.OnDemandHours += weight * other.OnDemandHours
 	r.DeadlineMisses += other.DeadlineMisses
 }
 
@@ -71,7 +81,7 @@ func (o outcome) wastePct(work time.Duration) float64 {
 
 func (o outcome) result(onDemand float64, opts Options) Result {
 	r := Result{
-		WastePct: o.wastePct(opts.Task.Work), Cost: o.cost, Hours: o.elapsed.Hours(),
+		WastePct: o.wastePct(opts.Task.Work), Cost: o.cost, Hours: o.elapsed.Hours(), OnDemandHours: o.onDemand.Hours(),
 		Checkpoints: float64(o.checkpoints), Revocations: float64(o.revocations), Migrations: float64(o.migrations),
 	}
 	if onDemand > 0 {
@@ -91,7 +101,7 @@ func newReport(groups []*group, trials [][]trial, all []strategy, skipped []stri
 		finished := slices.DeleteFunc(trials[i], func(t trial) bool { return t.outcomes == nil })
 		report.Jobs, report.Dropped = report.Jobs+len(finished), report.Dropped+started-len(finished)
 		if len(finished) == 0 {
-			report.Skipped = append(report.Skipped, g.name()+": no job ends within the history after the warm-up")
+			report.Skipped = append(report.Skipped, g.whyNoJob())
 			continue
 		}
 		part := MarketReport{Market: g.name(), Jobs: len(finished), Policies: map[string]Result{}}
@@ -117,7 +127,17 @@ func newReport(groups []*group, trials [][]trial, all []strategy, skipped []stri
 		mean.WasteCI = resamples.interval(waste)
 		mean.CostCI = resamples.interval(func(t trial) float64 { return t.outcomes[s].cost })
 		mean.ExtraWasteCI = resamples.interval(func(t trial) float64 { return waste(t) - t.outcomes[0].wastePct(opts.Task.Work) })
+		var promises, tests []promise
+		for _, t := range slices.Concat(kept...) {
+			promises, tests = append(promises, t.outcomes[s].promises...), append(tests, t.outcomes[s].tests...)
+		}
+		mean.SafeTimes, mean.TestSafeTimes = coverage(promises), coverage(tests)
 		report.Policies[all[s].name] = mean
+	}
+	// A policy without a name has no outcomes.
+	delete(report.Policies, "")
+	for _, part := range report.Markets {
+		delete(part.Policies, "")
 	}
 	return report, nil
 }

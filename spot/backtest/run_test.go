@@ -125,6 +125,7 @@ func TestRewritingTheFutureChangesNoEarlierDecision(t *testing.T) {
 
 func TestFailoverLearnsWhichZoneLasts(t *testing.T) {
 	opts := backtest.Options{Replay: backtest.Replay{Every: day}, Task: dayLong, Failover: true}
+	opts.Only = []string{"default", "first-available", "own-launches", "oracle"}
 	report := run(t, opts, synth.Availability("flaky", 1, 30*day, time.Hour, 5*time.Minute), synth.Availability("steady", 2, 30*day, day, time.Hour))
 	require.Len(t, report.Markets, 1)
 	waste := func(name string) float64 { return report.Policies[name].WastePct }

@@ -18,7 +18,19 @@ type strategy struct {
 	deadlines spot.DeadlinePolicy // nil without a deadline
 	// blind starts each job with no history, to learn only from its own launches.
 	blind bool
+	// inHindsight marks best-fixed, which is replayed as its contenders.
+	inHindsight bool
+	user        user
 }
+
+// A user runs the real controller, in place of all the rules above.
+type user int
+
+const (
+	noUser    user = iota
+	newcomer       // with an empty state
+	returning      // with the state that their earlier jobs have left
+)
 
 // A trigger takes the checkpoints of the baselines that no CheckpointPolicy can express.
 type trigger int
@@ -39,7 +51,8 @@ const (
 )
 
 // strategies lists what o asks to replay, the default first.
-func strategies(o Options, priced bool) ([]strategy, error) {
+func strategies(o Options, markets []*market) ([]strategy, error) {
+	priced := slices.ContainsFunc(markets, (*market).priced)
 	var deadlines spot.DeadlinePolicy
 	if o.Deadline > 0 {
 		deadlines = spot.KeepSlack{}
@@ -78,6 +91,27 @@ func strategies(o Options, priced bool) ([]strategy, error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.Deadlines)) {
 		all = append(all, strategy{name: name, schedule: spot.Optimal{}, deadlines: o.Deadlines[name]})
+	}
+	// The rest are replayed only where they tell something, unless they are asked for.
+	simpleRule := func(name string, policy spot.CheckpointPolicy) strategy {
+		return strategy{name: name, schedule: policy, deadlines: deadlines, pools: cheapestNow}
+	}
+	likeACloud := o.Published+o.MissedNotices+o.Egress > 0 || slices.ContainsFunc(markets, func(m *market) bool { return len(m.history.Availability) > 0 })
+	for _, extra := range []struct {
+		strategy
+		tells bool
+	}{
+		{strategy{name: "first-job", schedule: spot.Optimal{}, user: newcomer}, likeACloud},
+		{strategy{name: "returning", schedule: spot.Optimal{}, user: returning}, likeACloud},
+		{simpleRule("notice-only", spot.Fixed{}), noticeSaves(o.Task) && o.MissedNotices <= 0.5},
+		{simpleRule("daly-notice", dalyWithNotice{o.MissedNotices}), o.Task.Notice > 0},
+		{strategy{name: bestFixed, schedule: spot.Fixed{}, deadlines: deadlines, pools: cheapestNow, inHindsight: true}, likeACloud && o.Deadline == 0},
+	} {
+		// A user's own policy keeps a name that it had before these were added.
+		_, taken := o.Checkpoints[extra.name]
+		if _, alsoTaken := o.Deadlines[extra.name]; !taken && !alsoTaken && (extra.tells || len(o.Only) > 0) {
+			all = append(all, extra.strategy)
+		}
 	}
 	all = append(all, strategy{name: "oracle", schedule: spot.Fixed{}, trigger: beforeRevocation, pools: byHindsight})
 

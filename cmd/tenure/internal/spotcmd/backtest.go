@@ -32,10 +32,13 @@ func backtestCommand() *cobra.Command {
 		Long: `Replay a job from many starts in each market's history, under Tenure's default
 policy, under simpler ones, and under an oracle that knows the future.
 
+The policies first-job and returning are the controller that runs your jobs, with
+an empty state and with that of earlier jobs. It sees only what a cloud would tell.
+
 Waste is the instance time beyond the work itself, as a share of the work. In a
 trace without prices, cost is counted in hours of a spot instance.`,
 		Example: `  tenure backtest prices.json --work 24h --checkpoint 10m --restart 10m --plot waste.svg
-  tenure backtest zones/*.json --failover
+  tenure backtest zones/*.json --failover --published 0.3 --notice 2m --missed-notices 0.1
   tenure backtest zone.json --work 48h --deadline 60h --on-demand 3x`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: f.run,
@@ -49,6 +52,9 @@ trace without prices, cost is counted in hours of a spot instance.`,
 	cli.DurationFlag(cmd, &task.MaxInterval, "max-interval", 0, "most work between checkpoints")
 	cli.DurationFlag(cmd, &f.options.Deadline, "deadline", 0, "finish within this time, on demand if need be")
 	flags.StringVar(&f.onDemand, "on-demand", "3x", "on-demand `price` per hour, or a multiple of the usual spot price")
+	flags.Float64Var(&f.options.Published, "published", 0, "`share` of instances that the cloud advertises as interrupted in 30 days, such as 0.3")
+	flags.Float64Var(&f.options.MissedNotices, "missed-notices", 0, "`share` of revocations that come without their notice")
+	flags.Float64Var(&f.options.Egress, "egress", 0, "`cost` of one move between regions")
 	flags.BoolVar(&f.options.Failover, "failover", false, "let a job use any of the markets, as if they were equally fast")
 	flags.StringSliceVar(&f.options.Only, "policies", nil, "replay only these, such as default,daly,fixed-45m")
 	flags.BoolVar(&f.byMarket, "by-market", false, "print a table for each market too")
@@ -100,7 +106,25 @@ func (f *backtestFlags) run(cmd *cobra.Command, paths []string) error {
 		}
 		printPolicies(w, report.Policies, f.options)
 		fmt.Fprintf(w, "\nMeans of %d jobs, with 95%% confidence intervals. %d more did not end within the history.\n", report.Jobs, report.Dropped)
+		printNotes(w, report)
 	})
+}
+
+func printNotes(w io.Writer, report *backtest.Report) {
+	if best := report.BestFixed; best != nil && *best > 0 {
+		fmt.Fprintf(w, "best-fixed checkpoints every %g minutes.\n", best.Minutes())
+	} else if best != nil {
+		fmt.Fprintln(w, "best-fixed checkpoints only on a notice.")
+	}
+	for _, name := range slices.Sorted(maps.Keys(report.Policies)) {
+		if r := report.Policies[name]; r.SafeTimes.Launches > 0 {
+			fmt.Fprintf(w, "%s: safe times held for %.1f%% of its launches", name, 100*r.SafeTimes.Coverage)
+			if r.TestSafeTimes.Launches > 0 {
+				fmt.Fprintf(w, " and %.1f%% of test launches", 100*r.TestSafeTimes.Coverage)
+			}
+			fmt.Fprintf(w, "; %.1f hours were on demand.\n", r.OnDemandHours)
+		}
+	}
 }
 
 // dropPartialPrices lets a job move between traces of availability of which only

@@ -24,21 +24,31 @@ type forecastFlags struct {
 func forecastCommand() *cobra.Command {
 	var f forecastFlags
 	cmd := &cobra.Command{
-		Use:   "forecast TRACE...",
+		Use:   "forecast [TRACE...]",
 		Short: "Forecast how long a spot instance will live",
 		Long: `Forecast how long an instance launched at the end of each market's history will
 live. Its safe time is how long it lives with the given confidence, at most a day.
+With --state in place of traces, use what that state's jobs have seen.
 
 With --check, walk through the history instead, and count how many launches
 outlived the safe time that they would have been given.`,
 		Example: `  tenure forecast prices.json --bid 1.3x --plot curves.svg
   tenure forecast prices.json --market us-east-1a --week --plot week.png
-  tenure forecast traces/*.json --check`,
-		Args: cobra.MinimumNArgs(1),
+  tenure forecast traces/*.json --check
+  tenure forecast --state .tenure`,
+		Args: func(cmd *cobra.Command, paths []string) error {
+			if f.state == "" {
+				return cobra.MinimumNArgs(1)(cmd, paths)
+			} else if len(paths) > 0 {
+				return errors.New("give traces or --state, not both")
+			}
+			return nil
+		},
 		RunE: f.run,
 	}
 	f.define(cmd, "time between the test launches of --check (default 65m)")
 	flags := cmd.Flags()
+	flags.StringVar(&f.state, "state", "", "forecast from the lifetimes and refusals in this `state`: a folder, or a postgres:// URL")
 	flags.BoolVar(&f.check, "check", false, "test the safe times on the history")
 	flags.BoolVar(&f.week, "week", false, "show safe times by day and hour; with --check, their success rates")
 	flags.StringVar(&f.at, "at", "", "forecast a launch at this `time`, from what was known then")
@@ -125,8 +135,18 @@ func (f *forecastFlags) forecast(cmd *cobra.Command, histories []spot.History) (
 		}
 	}
 	var unrated []spot.Market
+	// Markets that have only launches to go by learn from each other. The cases of a series can be large.
+	shared, err := spot.NewModel(f.model)
 	for _, h := range histories {
-		model, err := spot.NewModel(f.model)
+		if err == nil && len(h.Prices)+len(h.Availability) == 0 {
+			err = shared.Observe(h)
+		}
+	}
+	for _, h := range histories {
+		model := shared
+		if err == nil && len(h.Prices)+len(h.Availability) > 0 {
+			model, err = spot.NewModel(f.model)
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -156,7 +156,7 @@ func plotPolicies(path string, report *backtest.Report, opts backtest.Options) e
 			return err
 		}
 		bar.Horizontal, bar.XMin, bar.Color, bar.LineStyle.Color = true, float64(i), color.Gray{0xb8}, color.Transparent
-		if name == "default" {
+		if _, asRun := report.Policies["first-job"]; name == "first-job" || name == "returning" || name == "default" && !asRun {
 			bar.Color = chart.Color(0)
 		}
 		p.Add(bar)

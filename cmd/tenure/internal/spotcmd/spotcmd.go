@@ -4,6 +4,7 @@ package spotcmd
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/tenure/tenure/internal/input"
 	"github.com/tenure/tenure/spot"
 	"github.com/tenure/tenure/spot/backtest"
+	"github.com/tenure/tenure/spot/runner"
 	"github.com/tenure/tenure/spot/trace"
 )
 
@@ -24,8 +26,10 @@ func Commands() []*cobra.Command { return []*cobra.Command{forecastCommand(), ba
 type traceFlags struct {
 	trace                   trace.Options
 	start, match, bid, plot string
-	model                   spot.ModelOptions
-	replay                  backtest.Replay
+	// state is read if no trace is named.
+	state  string
+	model  spot.ModelOptions
+	replay backtest.Replay
 }
 
 func (f *traceFlags) define(cmd *cobra.Command, every string) {
@@ -60,7 +64,7 @@ func (f *traceFlags) read(cmd *cobra.Command, paths []string) (_ []spot.History,
 	}
 	f.replay.NewEstimator = func() (spot.Estimator, error) { return spot.NewModel(f.model) }
 	f.trace.Logger = cli.Warnings(cmd)
-	histories, err := trace.ReadFiles(paths, f.trace)
+	histories, err := f.load(cmd, paths)
 	if err != nil {
 		return nil, err
 	}
@@ -78,6 +82,24 @@ func (f *traceFlags) read(cmd *cobra.Command, paths []string) (_ []spot.History,
 		cli.WarnUnused(cmd, "on traces without prices", "bid")
 	}
 	return histories, nil
+}
+
+func (f *traceFlags) load(cmd *cobra.Command, paths []string) ([]spot.History, error) {
+	if len(paths) > 0 {
+		return trace.ReadFiles(paths, f.trace)
+	}
+	if _, err := os.Stat(f.state); err != nil && !strings.Contains(f.state, "://") {
+		return nil, fmt.Errorf("there is no state in %s; name a trace, or give the --state that jobs were run with", f.state)
+	}
+	r, err := runner.New(cmd.Context(), f.state, runner.Options{Logger: cli.Logger(cmd)})
+	if err != nil {
+		return nil, err
+	}
+	histories, err := r.Evidence(cmd.Context())
+	if err == nil && len(histories) == 0 {
+		err = errors.New("the state has no evidence yet: no spot instance has ended, or been refused")
+	}
+	return histories, errors.Join(err, r.Close())
 }
 
 // blame marks the errors of a replay that are the user's to fix.
