@@ -64,7 +64,6 @@ func assignments(variables map[string]string) []string {
 type program struct {
 	*launcher
 	group   *proc.Group
-	cmd     *exec.Cmd
 	sandbox *criu.Sandbox // nil unless the launcher has a sandboxDir
 	began   time.Time
 	// earlierCPU is what the attempt had used before.
@@ -84,14 +83,14 @@ func (l *launcher) start(c command) (*program, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), stopGrace)
 	defer cancel()
 	err = retry(ctx, func() (err error) {
-		p.cmd = exec.Command(c.args[0], c.args[1:]...)
-		p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = l.dir, l.output, l.output
-		p.cmd.Env = append(p.cmd.Environ(), c.env...)
+		cmd := exec.Command(c.args[0], c.args[1:]...)
+		cmd.Dir, cmd.Stdout, cmd.Stderr = l.dir, l.output, l.output
+		cmd.Env = append(cmd.Environ(), c.env...)
 		if l.sandboxDir != "" {
-			p.sandbox, err = criu.Start(group, p.cmd, criu.Folders{Task: l.sandboxDir, Setup: l.readable}, c.image)
+			p.sandbox, err = criu.Start(group, cmd, criu.Folders{Task: l.sandboxDir, Setup: l.readable}, c.image)
 			return backoff.Permanent(err)
 		}
-		err = group.Start(p.cmd)
+		err = group.Start(cmd)
 		// A fork for another attempt briefly holds open the executable that was just restored.
 		if errors.Is(err, syscall.ETXTBSY) {
 			return err
@@ -103,7 +102,7 @@ func (l *launcher) start(c command) (*program, error) {
 		return nil, err
 	}
 	go func() {
-		p.err = p.cmd.Wait()
+		p.err = group.Wait()
 		close(p.exited)
 	}()
 	return p, nil
@@ -215,16 +214,13 @@ func (p *program) usage() proc.Usage {
 	if p.container != nil {
 		return proc.Usage{} // the group holds only the runtime's client
 	}
-	if p.hasExited() {
-		return proc.FinalUsage(p.cmd.ProcessState)
-	}
 	return p.group.Usage()
 }
 
 // exitCode follows the shell: 128 plus the number of a fatal signal.
 func (p *program) exitCode() int {
-	if status, ok := p.cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		return 128 + int(status.Signal())
+	if exit, failed := errors.AsType[*proc.ExitError](p.err); failed {
+		return exit.Code
 	}
-	return p.cmd.ProcessState.ExitCode()
+	return 0
 }

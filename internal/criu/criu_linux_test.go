@@ -42,7 +42,6 @@ func start(t *testing.T, dir, image string, args ...string) program {
 	t.Cleanup(func() {
 		p.Close()
 		group.Close()
-		_ = p.cmd.Wait()
 		reader.Close()
 	})
 	return p
@@ -93,7 +92,7 @@ func TestProgramGoesOnElsewhere(t *testing.T) {
 	}
 	p := start(t, dir, image, "unused")
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "finish"), nil, 0o600))
-	require.EqualError(t, p.cmd.Wait(), "exit status 7")
+	require.EqualError(t, p.group.Wait(), "exit status 7")
 	text, err := os.ReadFile(filepath.Join(dir, "lines"))
 	require.NoError(t, err)
 	lines := strings.Fields(string(text))

@@ -61,7 +61,6 @@ func Start(group *proc.Group, cmd *exec.Cmd, folders Folders, image string) (*Sa
 	if _, err := s.receive(s.requests.Encode(first)); err != nil {
 		s.Close()
 		group.Close()
-		_ = cmd.Wait()
 		return nil, err
 	}
 	return s, nil
@@ -145,6 +144,5 @@ func rehearse(ctx context.Context, dir, image string, use func(*Sandbox) error) 
 	defer context.AfterFunc(ctx, group.Close)()
 	err = use(s)
 	group.Close()
-	_ = cmd.Wait() // it was killed
 	return err
 }

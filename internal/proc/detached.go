@@ -30,11 +30,17 @@ func StartDetached(cmd *exec.Cmd, record func(Detached) error) error {
 	if err != nil {
 		return err
 	}
-	tree, socket, err := startReaper(cmd, reaper.Request{Detached: true})
+	request := newRequest(cmd)
+	request.Detached, request.ExtraFiles = true, len(cmd.ExtraFiles)
+	link, err := startReaper(cmd, true)
 	if err != nil {
 		return err
 	}
-	socket.Close()
+	tree, err := link.start(request, nil)
+	if err != nil {
+		return errors.Join(err, cmd.Wait())
+	}
+	link.socket.Close()
 	d.PID, d.Birth = tree.Main, reaper.Birth(tree.Main)
 	d.Reaper, d.ReaperBirth, d.Cgroup = tree.Reaper, tree.ReaperBirth, tree.Cgroup
 	err = record(d)

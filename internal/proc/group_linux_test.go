@@ -22,7 +22,7 @@ import (
 func withAndWithoutCgroup(t *testing.T, test func(*testing.T, sandbox)) {
 	t.Run("cgroup", func(t *testing.T) {
 		s := sandbox{t, t.TempDir()}
-		if group, _ := s.start("true"); group.tree.Cgroup == "" {
+		if group := s.start("true"); group.started.Cgroup == "" {
 			t.Skip("no cgroup can be had here")
 		}
 		test(t, s)
@@ -45,16 +45,12 @@ func (s sandbox) command(script string) *exec.Cmd {
 	return cmd
 }
 
-func (s sandbox) start(script string) (*Group, *exec.Cmd) {
+func (s sandbox) start(script string) *Group {
 	group, err := NewGroup()
 	require.NoError(s, err)
-	cmd := s.command(script)
-	require.NoError(s, group.Start(cmd))
-	s.Cleanup(func() {
-		group.Close()
-		_ = cmd.Wait()
-	})
-	return group, cmd
+	require.NoError(s, group.Start(s.command(script)))
+	s.Cleanup(group.Close)
+	return group
 }
 
 func (s sandbox) read(name string) string {
@@ -80,7 +76,7 @@ const daemon = `(env -i /usr/bin/setsid /bin/sh -c 'echo $$ >daemon; while :; do
 
 func TestDaemonIsPausedMeasuredAndEnded(t *testing.T) {
 	withAndWithoutCgroup(t, func(t *testing.T, s sandbox) {
-		group, _ := s.start(daemon + "sleep 600")
+		group := s.start(daemon + "sleep 600")
 		pid := s.awaitPID("daemon")
 		s.eventually(func() bool { return group.Usage().CPU > 50*time.Millisecond })
 		for range 5 {
@@ -94,7 +90,7 @@ func TestDaemonIsPausedMeasuredAndEnded(t *testing.T) {
 		group.Pause()
 		group.Close()
 		require.Empty(t, reaper.Birth(pid))
-		require.NoDirExists(t, group.tree.Cgroup)
+		require.NoDirExists(t, group.started.Cgroup)
 	})
 }
 
@@ -104,8 +100,8 @@ func TestExitEndsTheRestAndKeepsItsStatus(t *testing.T) {
 			"exit 3": "exit status 3", "kill -TERM $$": "signal: terminated", "kill -KILL $$": "signal: killed",
 			"ulimit -c 0; kill -SEGV $$": "signal: segmentation fault",
 		} {
-			_, cmd := s.start("rm -f daemon;" + daemon + "until [ -s daemon ]; do sleep 0.01; done;" + ending)
-			require.EqualError(t, cmd.Wait(), want)
+			group := s.start("rm -f daemon;" + daemon + "until [ -s daemon ]; do sleep 0.01; done;" + ending)
+			require.EqualError(t, group.Wait(), want)
 			require.Empty(t, reaper.Birth(s.awaitPID("daemon")))
 		}
 	})
@@ -113,12 +109,12 @@ func TestExitEndsTheRestAndKeepsItsStatus(t *testing.T) {
 
 func TestTerminateWaitsForTheProgramBehindAShell(t *testing.T) {
 	withAndWithoutCgroup(t, func(t *testing.T, s sandbox) {
-		group, _ := s.start(`setsid sh -c 'trap "sleep 0.2; echo saved >state; exit" TERM; echo $$ >up; while :; do sleep 0.01; done'; true`)
+		group := s.start(`setsid sh -c 'trap "sleep 0.2; echo saved >state; exit" TERM; echo $$ >up; while :; do sleep 0.01; done'; true`)
 		s.awaitPID("up")
 		require.True(t, group.Terminate(t.Context()))
 		require.Equal(t, "saved\n", s.read("state"))
 
-		group, _ = s.start(`trap '' TERM; echo $$ >deaf; sleep 600`)
+		group = s.start(`trap '' TERM; echo $$ >deaf; sleep 600`)
 		pid := s.awaitPID("deaf")
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 		defer cancel()
@@ -129,7 +125,7 @@ func TestTerminateWaitsForTheProgramBehindAShell(t *testing.T) {
 
 func TestNotifyPassesWrappers(t *testing.T) {
 	s := sandbox{t, t.TempDir()}
-	group, _ := s.start(`timeout -k 0.01 600 sh -c 'trap "echo x >>got" TERM; echo $$ >up; while :; do sleep 0.01; done'; true`)
+	group := s.start(`timeout -k 0.01 600 sh -c 'trap "echo x >>got" TERM; echo $$ >up; while :; do sleep 0.01; done'; true`)
 	s.awaitPID("up")
 	require.False(t, group.Notify(syscall.SIGUSR2))
 	for _, want := range []string{"x\n", "x\nx\n"} {
@@ -140,7 +136,7 @@ func TestNotifyPassesWrappers(t *testing.T) {
 
 func TestRemovalStopsAnotherProcessGroupAtOnce(t *testing.T) {
 	withAndWithoutCgroup(t, func(t *testing.T, s sandbox) {
-		group, _ := s.start(`mkdir d; timeout 600 sh -c 'echo $$ >up; until rm d/request 2>/dev/null; do :; done; echo late >late; sleep 600'; true`)
+		group := s.start(`mkdir d; timeout 600 sh -c 'echo $$ >up; until rm d/request 2>/dev/null; do :; done; echo late >late; sleep 600'; true`)
 		s.awaitPID("up")
 		request := filepath.Join(s.dir, "d", "request")
 		_, err := group.PauseOnRemoval(filepath.Dir(request))
@@ -151,6 +147,25 @@ func TestRemovalStopsAnotherProcessGroupAtOnce(t *testing.T) {
 		require.Empty(t, s.read("late"))
 		group.Resume()
 		s.eventually(func() bool { return s.read("late") != "" })
+	})
+}
+
+func TestAReaperServesTheNextProgramAfresh(t *testing.T) {
+	withAndWithoutCgroup(t, func(t *testing.T, s sandbox) {
+		var first, next *Group
+		s.eventually(func() bool {
+			first = s.start(`i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done`)
+			require.NoError(t, first.Wait())
+			first.Close()
+			time.Sleep(10 * time.Millisecond)
+			next = s.start("exec sleep 600")
+			return next.started.Reaper == first.started.Reaper
+		})
+		first.Terminate(t.Context())
+		require.Less(t, next.Usage().CPU, first.Usage().CPU/2)
+		require.False(t, next.isOver())
+		require.NoError(t, syscall.Kill(next.PID(), syscall.SIGINT))
+		require.EqualError(t, next.Wait(), "signal: interrupt")
 	})
 }
 
@@ -188,7 +203,7 @@ func TestDetachedTakesItsDaemonsWithIt(t *testing.T) {
 func TestCleanupRunsAfterKillMarked(t *testing.T) {
 	s, mark := sandbox{t, t.TempDir()}, rand.Text()
 	t.Setenv("PROC_TEST", mark)
-	group, err := NewGroup("touch", "cleaned")
+	group, err := NewGroup("touch", filepath.Join(s.dir, "cleaned"))
 	require.NoError(t, err)
 	defer group.Close()
 	member := s.command("echo $$ >up; sleep 600; true")
@@ -196,7 +211,7 @@ func TestCleanupRunsAfterKillMarked(t *testing.T) {
 	s.awaitPID("up")
 
 	KillMarked("PROC_TEST="+mark, 0)
-	require.ErrorContains(t, member.Wait(), "killed")
+	require.ErrorContains(t, group.Wait(), "killed")
 	require.FileExists(t, filepath.Join(s.dir, "cleaned"))
 }
 
@@ -206,7 +221,7 @@ func BenchmarkStart(b *testing.B) {
 		require.NoError(b, err)
 		cmd := exec.Command("/bin/true")
 		require.NoError(b, group.Start(cmd))
-		require.NoError(b, cmd.Wait())
+		require.NoError(b, group.Wait())
 		group.Close()
 	}
 }

@@ -17,3 +17,12 @@ type Usage struct {
 	CPU    time.Duration
 	Memory int64 // resident bytes
 }
+
+// An ExitError is the end of a program that has not succeeded.
+type ExitError struct {
+	// Code follows the shell: the exit status, or 128 plus the number of a fatal signal.
+	Code int
+	text string
+}
+
+func (e *ExitError) Error() string { return e.text }

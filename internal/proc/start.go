@@ -5,11 +5,14 @@ package proc
 import (
 	"crypto/rand"
 	"encoding/gob"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
+	"runtime"
 	"syscall"
+	"time"
 
 	"github.com/tenure/tenure/internal/proc/reaper"
 )
@@ -17,50 +20,106 @@ import (
 // parentCgroup is where programs' cgroups are made. Tests take it away.
 var parentCgroup = reaper.OwnCgroup
 
-// startReaper turns cmd into a reaper, and has that start what cmd described.
-func startReaper(cmd *exec.Cmd, request reaper.Request) (reaper.Tree, *os.File, error) {
+// keptIdle is how long a reaper waits for another program.
+const keptIdle = time.Second
+
+// A reaperLink is the owner's end of a reaper's socket.
+type reaperLink struct {
+	socket  *os.File
+	encoder *gob.Encoder
+	decoder *gob.Decoder
+}
+
+// startReaper makes cmd a reaper, and starts it.
+func startReaper(cmd *exec.Cmd, detached bool) (*reaperLink, error) {
 	self, err := reaper.Executable()
 	if err != nil {
-		return reaper.Tree{}, nil, err
+		return nil, err
 	}
 	ours, theirs, err := socketPair()
 	if err != nil {
-		return reaper.Tree{}, nil, err
+		return nil, err
 	}
-	request.Path, request.Args, request.Env = cmd.Path, cmd.Args, cmd.Environ()
-	request.ExtraFiles, request.Namespaces = len(cmd.ExtraFiles), namespaces(cmd.SysProcAttr)
+	defer theirs.Close()
+	cmd.Path, cmd.Args, cmd.Env = self, []string{reaper.Name}, os.Environ()
+	cmd.ExtraFiles, cmd.SysProcAttr = append([]*os.File{theirs}, cmd.ExtraFiles...), reaperAttributes(detached)
+	if err := cmd.Start(); err != nil {
+		ours.Close()
+		return nil, err
+	}
+	return &reaperLink{ours, gob.NewEncoder(ours), gob.NewDecoder(ours)}, nil
+}
+
+// idleReapers passes a reaper from a program that has ended to one that is to start.
+var idleReapers = make(chan *reaperLink)
+
+func (l *reaperLink) offer() {
+	select {
+	case idleReapers <- l:
+	case <-time.After(keptIdle):
+		l.socket.Close()
+	}
+}
+
+// startAttached has an idle reaper start a program, or else a new one.
+func startAttached(request reaper.Request, files []*os.File) (*reaperLink, reaper.Tree, error) {
+	select {
+	case l := <-idleReapers:
+		// It may have been killed meanwhile.
+		if tree, err := l.start(request, files); !errors.Is(err, errReaperGone) {
+			return l, tree, err
+		}
+	default:
+	}
+	cmd := &exec.Cmd{Dir: "/"}
+	l, err := startReaper(cmd, false)
+	if err != nil {
+		return nil, reaper.Tree{}, err
+	}
+	go func() { _ = cmd.Wait() }() // the socket tells of its end
+	tree, err := l.start(request, files)
+	return l, tree, err
+}
+
+func newRequest(cmd *exec.Cmd) reaper.Request {
+	request := reaper.Request{Path: cmd.Path, Args: cmd.Args, Env: cmd.Environ(), Namespaces: namespaces(cmd.SysProcAttr)}
 	if parent := parentCgroup(); parent != "" {
 		request.Cgroup = parent + "/tenure-" + rand.Text()
 	}
-	cmd.Path, cmd.Args, cmd.Env = self, []string{reaper.Name}, os.Environ()
-	cmd.ExtraFiles, cmd.SysProcAttr = append([]*os.File{theirs}, cmd.ExtraFiles...), reaperAttributes(request.Detached)
-	err = cmd.Start()
-	theirs.Close()
-	if err != nil {
-		ours.Close()
-		return reaper.Tree{}, nil, err
-	}
-	reply, err := ask(ours, request)
-	if err != nil {
-		ours.Close()
-		_ = cmd.Wait()
-		return reaper.Tree{}, nil, err
-	}
-	return reply.Tree, ours, nil
+	return request
 }
 
-func ask(socket *os.File, request reaper.Request) (reply reaper.Reply, err error) {
-	err = gob.NewEncoder(socket).Encode(request)
+var errReaperGone = errors.New(reaper.Name + " has ended")
+
+// start closes the link if it fails.
+func (l *reaperLink) start(request reaper.Request, files []*os.File) (reaper.Tree, error) {
+	var rights []byte
+	if len(files) > 0 {
+		fds := make([]int, len(files))
+		for i, file := range files {
+			fds[i] = int(file.Fd())
+		}
+		rights = syscall.UnixRights(fds...)
+	}
+	var reply reaper.Reply
+	err := syscall.Sendmsg(int(l.socket.Fd()), []byte{0}, rights, nil, 0)
+	runtime.KeepAlive(files)
 	if err == nil {
-		err = gob.NewDecoder(socket).Decode(&reply)
+		err = l.encoder.Encode(request)
+	}
+	if err == nil {
+		err = l.decoder.Decode(&reply)
 	}
 	switch {
 	case err != nil:
-		return reply, fmt.Errorf("starting %s: %w", reaper.Name, err)
+		err = fmt.Errorf("%w: %w", errReaperGone, err)
 	case reply.Errno != 0:
-		return reply, &fs.PathError{Op: "fork/exec", Path: request.Path, Err: reply.Errno}
+		err = &fs.PathError{Op: "fork/exec", Path: request.Path, Err: reply.Errno}
 	}
-	return reply, nil
+	if err != nil {
+		l.socket.Close()
+	}
+	return reply.Tree, err
 }
 
 func socketPair() (ours, theirs *os.File, err error) {

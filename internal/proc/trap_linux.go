@@ -28,7 +28,7 @@ func (g *Group) PauseOnRemoval(dir string) (extended bool, err error) {
 	t := &g.trap
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, group := range g.tree.Groups() {
+	for _, group := range g.tree().Groups() {
 		if len(t.groups) < maxTraps && !slices.Contains(t.groups, group) {
 			if err := t.arm(dir, group); err != nil {
 				return extended, err

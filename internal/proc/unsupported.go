@@ -4,7 +4,6 @@ package proc
 
 import (
 	"context"
-	"os"
 	"os/exec"
 	"syscall"
 )
@@ -25,6 +24,6 @@ func (*Group) Resume()                             {}
 func (*Group) Usage() Usage                        { return Usage{} }
 func (*Group) Close()                              {}
 func ParseSignal(string) (syscall.Signal, error)   { return 0, ErrUnsupported }
-func FinalUsage(*os.ProcessState) Usage            { return Usage{} }
+func (*Group) Wait() error                         { return ErrUnsupported }
 func KillMarked(string, int)                       {}
 func MachineMemory() int64                         { return 0 }

@@ -20,19 +20,23 @@ const spared = "TENURE_CLEANUP=1"
 // settleLimit bounds the wait for a process that is stuck in the kernel.
 const settleLimit = 5 * time.Second
 
-// A Request is sent to a new reaper, in gob, on the socket that is its descriptor 3.
-// The program gets the reaper's standard streams and working directory.
+// maxFiles bounds the descriptors that come with a Request.
+const maxFiles = 16
+
+// A Request is sent to a reaper on the socket that is its descriptor 3: one byte
+// that carries the program's descriptors, and then this in gob. Without any, the
+// program gets the reaper's standard streams.
 type Request struct {
-	Path      string
+	Path, Dir string
 	Args, Env []string
-	// ExtraFiles is how many descriptors after the socket are the program's, from 3.
-	ExtraFiles int
 	// Namespaces holds the CLONE_NEW flags of those to start the program in.
 	Namespaces uintptr
 	// Cgroup is the folder of a cgroup to make for the program, if that is allowed.
 	Cgroup string
-	// Detached gives the program a session, and lets it outlive the socket.
+	// Detached gives the program a session, and lets it outlive the socket. The reaper then exits as it did.
 	Detached bool
+	// ExtraFiles is how many of the reaper's descriptors, from 4 on, follow its standard streams.
+	ExtraFiles int
 	// Cleanup is a command, by absolute path, to run once the program has exited.
 	Cleanup []string
 }
@@ -43,6 +47,15 @@ type Reply struct {
 	Errno syscall.Errno // why the program did not start
 }
 
+// An Exit follows the Reply once a program that is not detached, and all that
+// it started, has ended. The reaper then awaits another Request.
+type Exit struct {
+	Status syscall.WaitStatus
+	CPU    time.Duration
+	// MaxRSS is the system's figure for the largest of all the reaper's programs so far.
+	MaxRSS int64
+}
+
 // A Tree is a program and all its descendants. Outside Linux it is the program's process group.
 type Tree struct {
 	Main   int
@@ -50,77 +63,134 @@ type Tree struct {
 	// ReaperBirth tells the reaper from a later process with its number.
 	ReaperBirth string
 	Cgroup      string // empty if none could be had
+	// EarlierCPU is what the reaper's earlier programs have used.
+	EarlierCPU time.Duration
 }
 
 func init() {
 	if len(os.Args) != 1 || os.Args[0] != Name {
 		return
 	}
-	status, err := serve(os.NewFile(3, "socket"))
-	switch {
-	case err != nil:
-		syscall.Exit(127)
-	case status.Signaled():
-		// Go's runtime would answer some signals with a stack trace.
-		setDeaf(false)
-		_ = syscall.Exec("/bin/sh", []string{"sh", "-c", "ulimit -c 0; kill -" + strconv.Itoa(int(status.Signal())) + " $$"}, nil)
-		syscall.Exit(128 + int(status.Signal()))
+	syscall.CloseOnExec(3)
+	socket := os.NewFile(3, "socket")
+	s := server{encoder: gob.NewEncoder(socket), orders: make(chan order)}
+	go s.receive(gob.NewDecoder(socket))
+	for o := range s.orders {
+		s.serve(o)
 	}
-	syscall.Exit(status.ExitStatus())
+	syscall.Exit(0)
 }
 
-func serve(socket *os.File) (syscall.WaitStatus, error) {
-	var request Request
-	if err := gob.NewDecoder(socket).Decode(&request); err != nil {
-		return 0, err
+type server struct {
+	encoder *gob.Encoder
+	orders  chan order // closed when the owner closes the socket, or dies
+}
+
+type order struct {
+	Request
+	files []uintptr
+}
+
+func (s server) receive(decoder *gob.Decoder) {
+	defer close(s.orders)
+	for {
+		rights := make([]byte, syscall.CmsgSpace(4*maxFiles))
+		n, size, _, _, err := syscall.Recvmsg(3, make([]byte, 1), rights, 0)
+		if errors.Is(err, syscall.EINTR) {
+			continue
+		}
+		var o order
+		if err != nil || n == 0 || decoder.Decode(&o.Request) != nil {
+			return
+		}
+		messages, _ := syscall.ParseSocketControlMessage(rights[:size]) // the owner sends nothing else
+		for _, message := range messages {
+			fds, _ := syscall.ParseUnixRights(&message)
+			for _, fd := range fds {
+				syscall.CloseOnExec(fd)
+				o.files = append(o.files, uintptr(fd))
+			}
+		}
+		s.orders <- o
 	}
-	files := []uintptr{0, 1, 2}
-	syscall.CloseOnExec(3)
-	for fd := 4; fd < 4+request.ExtraFiles; fd++ {
-		syscall.CloseOnExec(fd)
-		files = append(files, uintptr(fd))
+}
+
+func (s server) serve(o order) {
+	attr := &syscall.ProcAttr{Dir: o.Dir, Env: o.Env, Files: o.files, Sys: &syscall.SysProcAttr{Setsid: o.Detached, Setpgid: !o.Detached}}
+	if len(o.files) == 0 {
+		for fd := 4; fd < 4+o.ExtraFiles; fd++ {
+			syscall.CloseOnExec(fd)
+			o.files = append(o.files, uintptr(fd))
+		}
+		attr.Files = append([]uintptr{0, 1, 2}, o.files...)
 	}
-	tree, err := start(request, &syscall.ProcAttr{
-		Env: request.Env, Files: files,
-		Sys: &syscall.SysProcAttr{Setsid: request.Detached, Setpgid: !request.Detached},
-	})
-	setDeaf(true) // only now, or the program would inherit it
-	reply := Reply{Tree: tree}
-	errors.As(err, &reply.Errno)
-	_ = gob.NewEncoder(socket).Encode(reply) // an owner that has died is noticed below
-	if err != nil {
-		return 0, err
-	}
-	for _, fd := range files[3:] {
+	before, _ := childrenUsage()
+	setDeaf(false) // or the program would inherit it
+	tree, err := start(o.Request, attr)
+	setDeaf(true)
+	for _, fd := range o.files {
 		syscall.Close(int(fd))
 	}
-
-	exited, abandoned := make(chan syscall.WaitStatus, 1), make(chan struct{})
-	go func() { exited <- reapUntil(tree.Main) }()
-	if !request.Detached {
-		go func() {
-			_, _ = socket.Read(make([]byte, 1)) // returns however the owner dies
-			if len(request.Cleanup) > 0 {
-				// The cleanup may need the others, such as a container's monitor.
-				_ = syscall.Kill(tree.Main, syscall.SIGKILL)
-			} else {
-				tree.Kill()
-			}
-			time.Sleep(settleLimit)
-			close(abandoned)
-		}()
+	tree.EarlierCPU = before
+	reply := Reply{Tree: tree}
+	errors.As(err, &reply.Errno)
+	_ = s.encoder.Encode(reply) // an owner that has died is noticed below
+	if err != nil {
+		return
 	}
-	status := syscall.WaitStatus(syscall.SIGKILL)
-	select {
-	case status = <-exited:
-	case <-abandoned:
-	}
-	if len(request.Cleanup) > 0 {
+	status := s.await(tree, o.Request)
+	if len(o.Cleanup) > 0 {
 		tree.Resume()
-		cleanUp(request.Cleanup)
+		cleanUp(o.Cleanup)
 	}
 	tree.finish()
-	return status, nil
+	if o.Detached {
+		exitAs(status)
+	}
+	cpu, maxRSS := childrenUsage()
+	_ = s.encoder.Encode(Exit{status, cpu - before, maxRSS})
+}
+
+// await returns when the main process has exited, and kills it if the owner goes away first.
+func (s server) await(tree Tree, request Request) syscall.WaitStatus {
+	if request.Detached {
+		return reapUntil(tree.Main)
+	}
+	exited := make(chan syscall.WaitStatus, 1)
+	go func() { exited <- reapUntil(tree.Main) }()
+	select {
+	case status := <-exited:
+		return status
+	case <-s.orders:
+	}
+	if len(request.Cleanup) > 0 {
+		// The cleanup may need the others, such as a container's monitor.
+		_ = syscall.Kill(tree.Main, syscall.SIGKILL)
+	} else {
+		tree.Kill()
+	}
+	select {
+	case status := <-exited:
+		return status
+	case <-time.After(settleLimit):
+		return syscall.WaitStatus(syscall.SIGKILL)
+	}
+}
+
+func exitAs(status syscall.WaitStatus) {
+	if !status.Signaled() {
+		syscall.Exit(status.ExitStatus())
+	}
+	// Go's runtime would answer some signals with a stack trace.
+	setDeaf(false)
+	_ = syscall.Exec("/bin/sh", []string{"sh", "-c", "ulimit -c 0; kill -" + strconv.Itoa(int(status.Signal())) + " $$"}, nil)
+	syscall.Exit(128 + int(status.Signal()))
+}
+
+func childrenUsage() (cpu time.Duration, maxRSS int64) {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &usage) // fails only on a bad argument
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()), int64(usage.Maxrss) //nolint:unconvert // 32 bits on some systems
 }
 
 func cleanUp(command []string) {

@@ -98,7 +98,7 @@ func (t Tree) Usage() (cpu time.Duration, memory int64) {
 	if len(members) == 0 {
 		return 0, 0
 	}
-	cpu = reaper.childCPU
+	cpu = max(reaper.childCPU-t.EarlierCPU, 0)
 	for _, p := range members {
 		cpu, memory = cpu+p.cpu+p.childCPU, memory+p.memory
 	}

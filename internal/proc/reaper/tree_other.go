@@ -77,7 +77,9 @@ func (t Tree) Continue() { t.Signal(syscall.SIGCONT) }
 func (Tree) Usage() (cpu time.Duration, memory int64) { return 0, 0 }
 
 // Notify sends sig to the main process.
-func (t Tree) Notify(sig syscall.Signal) bool { return syscall.Kill(t.Main, sig) == nil }
+func (t Tree) Notify(sig syscall.Signal) bool {
+	return t.Reaper > 1 && syscall.Kill(t.Main, sig) == nil
+}
 
 // Expects is true: only Linux tells which signals a process catches.
 func (Tree) Expects(syscall.Signal) bool { return true }

@@ -60,7 +60,7 @@ func Exec(ctx context.Context, cmd *exec.Cmd, limit time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	defer context.AfterFunc(ctx, group.Close)()
-	err = cmd.Wait()
+	err = group.Wait()
 	if err != nil && ctx.Err() != nil {
 		return errors.New("the check did not finish in time")
 	}
