@@ -124,22 +124,9 @@ func (p *Provider) History(ctx context.Context, market spot.Market, since time.T
 	if strings.Contains(market.Type, gpuSeparator) {
 		return cloud.History(market, nil, since, time.Now()), nil
 	}
-	if err := p.reads.Wait(ctx); err != nil {
-		return spot.History{}, err
-	}
-	reply, err := p.advice.CapacityHistory(ctx, &computepb.CapacityHistoryAdviceRequest{
-		Project: p.project, Region: p.region,
-		CapacityHistoryRequestResource: &computepb.CapacityHistoryRequest{
-			Types:          []string{"PRICE"},
-			LocationPolicy: &computepb.CapacityHistoryRequestLocationPolicy{Location: new("zones/" + market.Zone)},
-			InstanceProperties: &computepb.CapacityHistoryRequestInstanceProperties{
-				MachineType: &market.Type,
-				Scheduling:  &computepb.CapacityHistoryRequestInstancePropertiesScheduling{ProvisioningModel: new("SPOT")},
-			},
-		},
-	})
+	reply, err := p.capacityHistory(ctx, market, "PRICE")
 	if err != nil {
-		return spot.History{}, classify(err)
+		return spot.History{}, err
 	}
 	var prices []spot.PricePoint
 	for _, record := range reply.GetPriceHistory() {
@@ -149,4 +136,22 @@ func (p *Provider) History(ctx context.Context, market spot.Market, since time.T
 		})
 	}
 	return cloud.History(market, prices, since, time.Now()), nil
+}
+
+func (p *Provider) capacityHistory(ctx context.Context, market spot.Market, kind string) (*computepb.CapacityHistoryResponse, error) {
+	if err := p.reads.Wait(ctx); err != nil {
+		return nil, err
+	}
+	reply, err := p.advice.CapacityHistory(ctx, &computepb.CapacityHistoryAdviceRequest{
+		Project: p.project, Region: p.region,
+		CapacityHistoryRequestResource: &computepb.CapacityHistoryRequest{
+			Types:          []string{kind},
+			LocationPolicy: &computepb.CapacityHistoryRequestLocationPolicy{Location: new("zones/" + market.Zone)},
+			InstanceProperties: &computepb.CapacityHistoryRequestInstanceProperties{
+				MachineType: &market.Type,
+				Scheduling:  &computepb.CapacityHistoryRequestInstancePropertiesScheduling{ProvisioningModel: new("SPOT")},
+			},
+		},
+	})
+	return reply, classify(err)
 }

@@ -91,7 +91,7 @@ func (c *Cloud) ec2Dispatch(w http.ResponseWriter, r *http.Request) {
 		c.serve(w, r, Catalog, map[string]handler{
 			"DescribeInstanceTypes": c.describeTypes, "DescribeSubnets": c.describeSubnets,
 			"DescribeImages": describeImages, "DescribeSpotPriceHistory": c.describeSpotPrices, "DescribeRouteTables": c.describeRouteTables,
-			"DescribeRegions": c.describeRegions,
+			"DescribeRegions": c.describeRegions, "GetSpotPlacementScores": c.placementScores,
 		}[action])
 	}
 }

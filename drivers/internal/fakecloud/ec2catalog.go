@@ -29,7 +29,7 @@ func (c *Cloud) describeSubnets(r call) *Fault {
 		zones = each(ids, func(id string) string { return strings.TrimPrefix(id, "subnet-") })
 	}
 	return writePage(c, r, "subnetSet", zones, func(zone string) string {
-		return element("item", text("subnetId", "subnet-"+zone), text("availabilityZone", zone), text("mapPublicIpOnLaunch", true))
+		return element("item", text("subnetId", "subnet-"+zone), text("availabilityZone", zone), text("availabilityZoneId", zoneID(zone)), text("mapPublicIpOnLaunch", true))
 	})
 }
 

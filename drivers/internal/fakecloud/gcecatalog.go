@@ -57,9 +57,12 @@ func (c *Cloud) gceSKUs(r call) *Fault {
 }
 
 func (c *Cloud) gceHistory(r call) *Fault {
-	var query struct{ InstanceProperties struct{ MachineType string } }
+	var query struct {
+		Types              []string
+		InstanceProperties struct{ MachineType string }
+	}
 	_ = json.NewDecoder(r.Body).Decode(&query)
 	return writeJSON(r.w, http.StatusOK, object{"priceHistory": each(c.machine(query.InstanceProperties.MachineType).history(), func(h change) object {
 		return object{"interval": object{"startTime": h.at}, "listPrice": money(h.price)}
-	})})
+	}), "preemptionHistory": c.preemptionHistory(query.InstanceProperties.MachineType, query.Types)})
 }
