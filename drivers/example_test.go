@@ -30,3 +30,28 @@ func ExampleOpen() {
 	}
 	// Output: local/process 0.25 1
 }
+
+// logged wraps a Provider.
+type logged struct{ drivers.Provider }
+
+func (l logged) Unwrap() drivers.Provider { return l.Provider }
+
+func (l logged) Terminate(ctx context.Context, id string) error {
+	log.Println("terminating", id)
+	return l.Provider.Terminate(ctx, id)
+}
+
+func ExampleAs() {
+	provider, err := drivers.Open(context.Background(), "local://?speed=60", drivers.OpenOptions{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	provider = logged{provider}
+	if closer, ok := drivers.As[io.Closer](provider); ok {
+		defer closer.Close()
+	}
+	if simulator, ok := drivers.As[drivers.Simulator](provider); ok {
+		fmt.Println(simulator.Speed())
+	}
+	// Output: 60
+}

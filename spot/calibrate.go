@@ -13,8 +13,8 @@ const (
 	calibrationMemory = 21 * day
 	// calibrationStep is how far one miss lowers the logarithm of the allowance.
 	calibrationStep = 0.15
-	// The allowance stays within these multiples of the nominal one. One revocation
-	// can break a day's promises at once, so a long calm must not earn much.
+	// The allowance stays within these multiples of the nominal one. The upper bound is low
+	// because one revocation ends all running instances, and so makes many safe times miss at once.
 	leastRisk, mostRisk = 0.05, 1.8
 )
 

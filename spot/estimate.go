@@ -135,7 +135,7 @@ func (e *estimate) addRate(rate float64) {
 var headrooms = []float64{1, 1.02, 1.05, 1.1, 1.15, 1.22, 1.35, 1.6, 2, 3, 5, 10}
 
 // casesFor returns the bid of the instance in question, and the hypothetical
-// launches that are like it. These are nil if the market's series cannot tell its fate.
+// launches that are like it. These are nil if the market's series cannot tell when it ends.
 func (mm *marketModel) casesFor(q Query, launched, now timeline.Instant) (*caseBase, float64) {
 	line, rule := &mm.line, q.Bid.resolve(q.OnDemandPrice)
 	if line.Index(now) < 0 {

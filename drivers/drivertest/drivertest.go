@@ -83,7 +83,7 @@ func newTrial(test *testing.T, open func() (drivers.Provider, error), opts Optio
 	t.provider = t.openProvider()
 	if opts.MaxLifetime == 0 {
 		t.opts.MaxLifetime = time.Hour
-		if simulator, ok := t.provider.(drivers.Simulator); ok {
+		if simulator, ok := drivers.As[drivers.Simulator](t.provider); ok {
 			t.opts.MaxLifetime = time.Duration(float64(time.Hour) * simulator.Speed())
 		}
 	}
@@ -102,7 +102,7 @@ func (t *trial) openProvider() drivers.Provider {
 	if err != nil {
 		t.Fatalf("opening the provider: %v", err)
 	}
-	if closer, ok := provider.(io.Closer); ok {
+	if closer, ok := drivers.As[io.Closer](provider); ok {
 		t.Cleanup(func() { closer.Close() })
 	}
 	return provider

@@ -40,12 +40,12 @@ func checkOffers(t *trial) {
 }
 
 func checkHistory(t *trial) {
-	historian, ok := t.provider.(drivers.Historian)
+	historian, ok := drivers.As[drivers.Historian](t.provider)
 	if !ok {
 		t.Skip("the provider is no Historian")
 	}
 	now := time.Now
-	if simulator, ok := t.provider.(drivers.Simulator); ok {
+	if simulator, ok := drivers.As[drivers.Simulator](t.provider); ok {
 		now = simulator.Now
 	}
 	market, since := t.spec(false).Market, now().Add(-7*24*time.Hour)
@@ -70,7 +70,7 @@ func checkHistory(t *trial) {
 }
 
 func checkInterruptionRates(t *trial) {
-	rater, ok := t.provider.(drivers.InterruptionRater)
+	rater, ok := drivers.As[drivers.InterruptionRater](t.provider)
 	if !ok {
 		t.Skip("the provider is no InterruptionRater")
 	}

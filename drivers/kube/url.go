@@ -2,10 +2,8 @@ package kube
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
@@ -57,42 +55,23 @@ func open(_ context.Context, u *url.URL, open drivers.OpenOptions) (drivers.Prov
 }
 
 func readOptions(params *cloud.Params) (Options, error) {
-	var problems []error
 	selector := func(text string) (map[string]string, error) { return labels.ConvertSelectorToLabelsMap(text) }
 	opts := Options{
 		Name: params.String("name"), Zones: params.List("zones"),
 		Image: params.String("image"), FetchImage: params.String("fetch_image"),
 		ServiceAccount: params.String("service_account"), Secret: params.String("secret"), Claim: params.String("claim"),
 		PullSecret:    params.String("pull_secret"),
-		Nodes:         parse(params, "nodes", selector, &problems),
-		SpotNodes:     parse(params, "spot", selector, &problems),
-		Labels:        parse(params, "labels", selector, &problems),
-		Price:         parse(params, "price", price, &problems),
-		OnDemandPrice: parse(params, "on_demand", price, &problems),
-		StartTimeout:  parse(params, "start_timeout", units.ParseDuration, &problems),
+		Nodes:         cloud.Parse(params, "nodes", selector),
+		SpotNodes:     cloud.Parse(params, "spot", selector),
+		Labels:        cloud.Parse(params, "labels", selector),
+		Price:         cloud.Parse(params, "price", cloud.Positive),
+		OnDemandPrice: cloud.Parse(params, "on_demand", cloud.Positive),
+		StartTimeout:  cloud.Parse(params, "start_timeout", units.ParseDuration),
 	}
 	for _, taint := range params.List("tolerate") {
 		opts.SpotTolerations = append(opts.SpotTolerations, toleration(taint))
 	}
-	return opts, errors.Join(append(problems, params.Err())...)
-}
-
-// parse returns the zero value for an absent setting.
-func parse[T any](params *cloud.Params, key string, read func(string) (T, error), problems *[]error) (value T) {
-	if text := params.String(key); text != "" {
-		var err error
-		if value, err = read(text); err != nil {
-			*problems = append(*problems, fmt.Errorf("%w: kube: %s: %w", drivers.ErrInvalid, key, err))
-		}
-	}
-	return value
-}
-
-func price(text string) (float64, error) {
-	if n, err := strconv.ParseFloat(text, 64); err == nil && n > 0 {
-		return n, nil
-	}
-	return 0, fmt.Errorf("%q is not a price above 0", text)
+	return opts, params.Err()
 }
 
 // toleration reads KEY[=VALUE][:EFFECT], as kubectl writes a taint.

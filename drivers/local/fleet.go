@@ -31,15 +31,15 @@ func (p *Provider) find(id string) (*record, error) {
 		return nil, err
 	}
 	alive, err := r.alive()
-	switch fate, now := r.fate(), time.Now(); {
+	switch planned, now := r.plannedEnd(), time.Now(); {
 	case err != nil:
 		return nil, err
-	case !fate.At.IsZero() && !now.Before(fate.At):
-		return r, p.bury(r, fate)
+	case !planned.At.IsZero() && !now.Before(planned.At):
+		return r, p.cleanUp(r, planned)
 	case !alive && r.pid() == 0: // whoever launched it was killed halfway
-		return r, p.bury(r, ending{Reason: drivers.EndFailed, At: now})
+		return r, p.cleanUp(r, ending{Reason: drivers.EndFailed, At: now})
 	case !alive || r.ended != nil:
-		return r, p.bury(r, ending{Reason: drivers.EndRevoked, At: now})
+		return r, p.cleanUp(r, ending{Reason: drivers.EndRevoked, At: now})
 	}
 	return r, nil
 }
@@ -63,9 +63,9 @@ func (p *Provider) live() ([]*record, error) {
 	return records, nil
 }
 
-// bury kills what is left of an instance and frees its disk. An end that is
+// cleanUp kills what is left of an instance and frees its disk. An end that is
 // already on record stands.
-func (p *Provider) bury(r *record, e ending) error {
+func (p *Provider) cleanUp(r *record, e ending) error {
 	recordErr := r.end(e)
 	if err := r.kill(); err != nil {
 		return err

@@ -70,13 +70,13 @@ func runInstance(dir string, logger *slog.Logger) error {
 
 func (r *record) awaitEnd(exited <-chan error) (ending, error) {
 	var due <-chan time.Time
-	if at := r.fate().At; !at.IsZero() {
+	if at := r.plannedEnd().At; !at.IsZero() {
 		due = time.After(time.Until(at))
 	}
 	for check := time.Tick(time.Second); ; {
 		select {
 		case <-due:
-			return r.fate(), nil
+			return r.plannedEnd(), nil
 		case err := <-exited:
 			if err != nil {
 				return ending{Reason: drivers.EndFailed, At: time.Now()}, err

@@ -282,7 +282,7 @@ func (p *Provider) end(ctx context.Context, id string, reason drivers.EndReason)
 		if err != nil || r.ended != nil {
 			return err
 		}
-		return p.bury(r, ending{Reason: reason, At: time.Now()})
+		return p.cleanUp(r, ending{Reason: reason, At: time.Now()})
 	})
 }
 

@@ -27,7 +27,7 @@ const (
 	diskFolder = "disk"
 )
 
-// A record is all that is decided about an instance at its launch, its fate
+// A record is all that is decided about an instance at its launch, its planned end
 // included. Its times are on the wall clock.
 type record struct {
 	Format   int                `json:"format"`
@@ -62,8 +62,8 @@ func readRecord(dir string) (*record, error) {
 
 func (r *record) path(name string) string { return filepath.Join(r.dir, name) }
 
-// fate is how the instance ends if nothing else ends it first. At is zero for never.
-func (r *record) fate() ending {
+// plannedEnd is how the instance ends if nothing else ends it first. At is zero for never.
+func (r *record) plannedEnd() ending {
 	if r.Revoked.IsZero() || !r.Expires.IsZero() && r.Expires.Before(r.Revoked) {
 		return ending{Reason: drivers.EndTerminated, At: r.Expires}
 	}

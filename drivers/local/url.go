@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,91 +11,82 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/drivers"
+	"github.com/tenure/tenure/drivers/internal/cloud"
 	"github.com/tenure/tenure/internal/input"
 	"github.com/tenure/tenure/internal/units"
 	"github.com/tenure/tenure/spot/trace"
 )
 
-func init() {
-	drivers.Register("local", func(_ context.Context, u *url.URL, open drivers.OpenOptions) (drivers.Provider, error) {
-		opts, err := parseURL(u)
+func init() { drivers.Register("local", open) }
+
+func open(_ context.Context, u *url.URL, open drivers.OpenOptions) (drivers.Provider, error) {
+	if u.Host != "" || u.Opaque != "" || u.Path != "" && u.Path != "/" {
+		return nil, fmt.Errorf("%w: local: the URL takes only parameters, as in local://?mtbf=2h", drivers.ErrInvalid)
+	}
+	params, _ := cloud.NewParams(u, 0, "local://")
+	params.Noun = "parameter"
+	opts := Options{
+		Dir: open.Dir, Logger: open.Logger, Name: params.String("name"),
+		Start:         cloud.Parse(params, "start", parseStart),
+		MTBF:          cloud.Parse(params, "mtbf", parseMTBF),
+		Seed:          cloud.Parse(params, "seed", parseSeed),
+		Speed:         cloud.Parse(params, "speed", cloud.Positive),
+		Notice:        cloud.Parse(params, "notice", parseNotice),
+		Price:         cloud.Parse(params, "price", cloud.Positive),
+		OnDemandPrice: cloud.Parse(params, "on_demand", cloud.Positive),
+	}
+	paths := params.All("trace")
+	err := params.Err()
+	if err != nil {
+		return nil, err
+	}
+	if len(paths) > 0 {
+		opts.Traces, err = trace.ReadFiles(paths, trace.Options{Logger: open.Logger})
+		if err == nil && len(opts.Traces) == 0 {
+			err = fmt.Errorf("%s has no records", paths[0])
+		}
 		if err != nil {
 			return nil, fmt.Errorf("%w: local: %w", drivers.ErrInvalid, err)
 		}
-		opts.Dir, opts.Logger = open.Dir, open.Logger
-		p, err := New(opts)
-		if err != nil {
-			return nil, err
-		}
-		return p, nil
-	})
-}
-
-func parseURL(u *url.URL) (opts Options, err error) {
-	if u.Host != "" || u.Opaque != "" || u.Path != "" && u.Path != "/" {
-		return opts, errors.New("the URL takes only parameters, as in local://?mtbf=2h")
 	}
-	query, err := url.ParseQuery(u.RawQuery)
+	p, err := New(opts)
 	if err != nil {
-		return opts, err
+		return nil, err
 	}
-	for name, values := range query {
-		if name == "trace" {
-			continue
-		}
-		if len(values) > 1 {
-			return opts, fmt.Errorf("%s is given twice", name)
-		}
-		if err := opts.set(name, values[0]); err != nil {
-			return opts, fmt.Errorf("%s: %w", name, err)
-		}
-	}
-	if paths := query["trace"]; len(paths) > 0 {
-		if opts.Traces, err = trace.ReadFiles(paths, trace.Options{}); err == nil && len(opts.Traces) == 0 {
-			err = fmt.Errorf("%s has no records", paths[0])
-		}
-	}
-	return opts, err
+	return p, nil
 }
 
 // lostPlus finds the + of a time zone offset, which a query string turns into a space.
 var lostPlus = regexp.MustCompile(`(\dT[\d:.]+) (\d)`)
 
-func (o *Options) set(name, value string) (err error) {
-	switch name {
-	case "name":
-		o.Name = value
-	case "start":
-		o.Start, err = input.ParseTime(lostPlus.ReplaceAllString(value, "$1+$2"))
-	case "mtbf":
-		if o.MTBF, err = units.ParseDuration(value); err == nil && o.MTBF <= 0 {
-			err = errors.New("must be above 0")
-		}
-	case "seed":
-		if o.Seed, err = strconv.ParseUint(value, 10, 64); err != nil {
-			err = fmt.Errorf("%q is not a whole number from 0", value)
-		}
-	case "speed":
-		o.Speed, err = positive(value)
-	case "notice":
-		if o.Notice, err = units.ParseDuration(value); o.Notice < 0 {
-			err = errors.New("is negative")
-		} else if o.Notice == 0 {
-			o.Notice = -time.Second
-		}
-	case "price":
-		o.Price, err = positive(value)
-	case "on_demand":
-		o.OnDemandPrice, err = positive(value)
-	default:
-		err = errors.New("unknown parameter; there are trace, start, mtbf, seed, speed, notice, price, on_demand and name")
-	}
-	return err
+func parseStart(text string) (time.Time, error) {
+	return input.ParseTime(lostPlus.ReplaceAllString(text, "$1+$2"))
 }
 
-func positive(text string) (float64, error) {
-	if n, err := strconv.ParseFloat(text, 64); err == nil && n > 0 {
-		return n, nil
+func parseMTBF(text string) (time.Duration, error) {
+	mtbf, err := units.ParseDuration(text)
+	if err == nil && mtbf <= 0 {
+		err = errors.New("must be above 0")
 	}
-	return 0, fmt.Errorf("%q is not a number above 0", text)
+	return mtbf, err
+}
+
+func parseSeed(text string) (uint64, error) {
+	seed, err := strconv.ParseUint(text, 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("%q is not a whole number from 0", text)
+	}
+	return seed, nil
+}
+
+// parseNotice makes 0 negative, which is how Options says that there is none.
+func parseNotice(text string) (time.Duration, error) {
+	notice, err := units.ParseDuration(text)
+	switch {
+	case err != nil:
+		return 0, err
+	case notice < 0:
+		return 0, errors.New("is negative")
+	}
+	return cmp.Or(notice, -time.Second), nil
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/tenure/tenure/internal/dataset"
 	"github.com/tenure/tenure/internal/format"
 	"github.com/tenure/tenure/internal/link"
+	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/spot/checkpoint"
 )
@@ -120,7 +121,7 @@ func Run(ctx context.Context, bucket *blob.Bucket, opts Options) (err error) {
 	a.status.Exited = true
 	last, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	a.logFailure("writing the last status", retry(last, func() error { return a.writeStatus(last) }))
+	a.logFailure("writing the last status", keepTrying(last, func() error { return a.writeStatus(last) }))
 	return err
 }
 
@@ -249,7 +250,7 @@ func (a *agent) withdraw(o orders) *attempt {
 // recall reads what an earlier agent on this instance reported, as after a
 // reboot: beats must go on growing, and no attempt may run twice.
 func (a *agent) recall(ctx context.Context) error {
-	return retry(ctx, func() error {
+	return keepTrying(ctx, func() error {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 		status, err := link.ReadStatus(ctx, a.bucket, a.Prefix)
@@ -277,7 +278,7 @@ func (a *agent) poll(ctx context.Context, controls chan<- wire.Control) error {
 			case <-ctx.Done():
 			}
 		}
-		if err := sleep(ctx, current.Poll); err != nil {
+		if err := retry.Sleep(ctx, current.Poll); err != nil {
 			return err
 		}
 	}
@@ -305,7 +306,7 @@ func (a *agent) report(ctx context.Context) {
 		heartbeat, poll := control.Heartbeat, control.Poll
 		// Short tasks change the status far more often than it is read, or than a bucket lets one object be written.
 		pause := min(poll, heartbeat) / 5
-		if sleep(ctx, pause) != nil {
+		if retry.Sleep(ctx, pause) != nil {
 			return
 		}
 		select {
@@ -314,7 +315,7 @@ func (a *agent) report(ctx context.Context) {
 		case <-a.changed:
 		case <-time.After(heartbeat - pause):
 		}
-		_ = retry(ctx, func() error { // gives up only when ctx ends
+		_ = keepTrying(ctx, func() error { // gives up only when ctx ends
 			err := a.writeStatus(ctx)
 			a.logFailure(writingStatus, err)
 			return err
@@ -363,21 +364,13 @@ func put(ctx context.Context, bucket *blob.Bucket, key, contentType string, data
 	return bucket.WriteAll(ctx, key, data, &blob.WriterOptions{ContentType: contentType})
 }
 
-// retry repeats step until it succeeds, fails with backoff.Permanent, or ctx ends.
-func retry(ctx context.Context, step func() error) error {
+// keepTrying repeats step until it succeeds, fails with backoff.Permanent, or ctx ends.
+func keepTrying(ctx context.Context, step func() error) error {
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval, pauses.MaxInterval = 20*time.Millisecond, 2*time.Second
 	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, step() },
 		backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))
 	return err
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err()
 }
 
 func nudge(c chan<- struct{}) {

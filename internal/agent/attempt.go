@@ -112,7 +112,7 @@ func (t *attempt) save(ctx context.Context, dirs checkpoint.Dirs, opts checkpoin
 }
 
 func (t *attempt) waitOutBucket(ctx context.Context, step func() error) error {
-	return retry(ctx, func() error {
+	return keepTrying(ctx, func() error {
 		err := step()
 		if errors.Is(err, checkpoint.ErrBucket) && ctx.Err() == nil {
 			t.warn("%v", err)

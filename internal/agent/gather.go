@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/internal/stage"
 	"github.com/tenure/tenure/spot/checkpoint"
 )
@@ -52,7 +53,7 @@ func (s *supervisor) awaitResult(ctx context.Context, rank int) (string, error) 
 			return result, nil
 		}
 		s.agent.logFailure("waiting for another node's result", err)
-		if err := sleep(ctx, s.agent.latestControl().Poll); err != nil {
+		if err := retry.Sleep(ctx, s.agent.latestControl().Poll); err != nil {
 			return "", err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/link"
+	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/spot/checkpoint"
 )
@@ -74,7 +75,7 @@ func (t *attempt) awaitSilence(ctx context.Context, rank int) error {
 	for beat, heardAt := int64(-1), time.Now(); ; {
 		control := t.agent.latestControl()
 		limit := cmp.Or(control.Idle, beforeControl.Idle)
-		if err := sleep(ctx, max(control.Heartbeat, limit/16)); err != nil {
+		if err := retry.Sleep(ctx, max(control.Heartbeat, limit/16)); err != nil {
 			return err
 		}
 		status, err := link.ReadStatus(ctx, t.agent.bucket, t.node.Members[rank].Instance)

@@ -129,7 +129,7 @@ func (l *taskLog) send(ctx context.Context) {
 			continue
 		}
 		piece++
-		_ = retry(ctx, func() error { // gives up only when ctx ends
+		_ = keepTrying(ctx, func() error { // gives up only when ctx ends
 			err := put(ctx, l.attempt.agent.bucket, fmt.Sprintf("%s%09d.log", wire.LogPrefix(o.Prefix), piece), "text/plain", text)
 			l.set(&l.failing, err != nil)
 			return err

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/bucketerr"
+	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/internal/wire"
 )
 
@@ -66,7 +67,7 @@ func (m *meeting) barrier(ctx context.Context, own report) ([]report, error) {
 			} else if theirs.Left {
 				return nil, fmt.Errorf("node %d has given it up", rank)
 			}
-			if err := sleep(ctx, min(time.Millisecond+time.Since(began)/8, m.attempt.agent.latestControl().Poll)); err != nil {
+			if err := retry.Sleep(ctx, min(time.Millisecond+time.Since(began)/8, m.attempt.agent.latestControl().Poll)); err != nil {
 				return nil, err
 			}
 		}
@@ -100,7 +101,7 @@ func (m *meeting) publish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return retry(ctx, func() error {
+	return keepTrying(ctx, func() error {
 		err := put(ctx, m.attempt.agent.bucket, m.key(m.attempt.node.Rank), "application/json", data)
 		m.attempt.agent.logFailure("telling the other nodes", err)
 		return err

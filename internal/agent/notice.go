@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/tenure/tenure/internal/retry"
 )
 
 const (
@@ -48,7 +50,7 @@ func WatchNotice(ctx context.Context, cloud, baseURL string, logger *slog.Logger
 	notice := make(chan struct{})
 	go func() {
 		defer m.client.CloseIdleConnections()
-		for failing := false; ctx.Err() == nil; _ = sleep(ctx, noticePoll) {
+		for failing := false; ctx.Err() == nil; _ = retry.Sleep(ctx, noticePoll) {
 			coming, err := announced(ctx)
 			if coming {
 				close(notice)

@@ -82,7 +82,7 @@ func (l *launcher) start(c command) (*program, error) {
 	p := &program{launcher: l, group: group, began: time.Now(), earlierKills: memoryKills(), exited: make(chan struct{})}
 	ctx, cancel := context.WithTimeout(context.Background(), stopGrace)
 	defer cancel()
-	err = retry(ctx, func() (err error) {
+	err = keepTrying(ctx, func() (err error) {
 		cmd := exec.Command(c.args[0], c.args[1:]...)
 		cmd.Dir, cmd.Stdout, cmd.Stderr = l.dir, l.output, l.output
 		cmd.Env = append(cmd.Environ(), c.env...)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/spot/checkpoint"
 )
@@ -131,7 +132,7 @@ func (t *attempt) fallBack(ctx context.Context, failure error) bool {
 	case !l.retried:
 		l.retried = true
 		t.warn("starting from a checkpoint failed (%v); trying it again", failure)
-		return sleep(ctx, t.wallTime(5*time.Second)) == nil
+		return retry.Sleep(ctx, t.wallTime(5*time.Second)) == nil
 	}
 	l.rejected, l.keys, l.retried = append(l.rejected, l.base), l.keys[1:], false
 	if len(l.rejected) >= maxRejected {

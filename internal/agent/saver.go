@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/internal/stage"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/spot/checkpoint"
@@ -93,7 +94,7 @@ func (s *saver) run(taking, uploading context.Context, p *program) {
 			return
 		case err == nil:
 			penalty = time.Second
-		case sleep(taking, 50*time.Millisecond) == nil: // the cause was not the program's exit
+		case retry.Sleep(taking, 50*time.Millisecond) == nil: // the cause was not the program's exit
 			s.warn("checkpoint failed: %v; the task runs on, and it will be tried again", err)
 			s.holdOff(taking, penalty)
 			penalty = min(2*penalty, 5*time.Minute)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/internal/stage"
 	"github.com/tenure/tenure/internal/wire"
 )
@@ -89,5 +90,5 @@ func (s *saver) holdOff(ctx context.Context, d time.Duration) {
 	before, _ := s.current()
 	ctx, cancel := s.until(ctx, func(o orders) bool { return o.machineState != before.machineState || o.Stop != before.Stop })
 	defer cancel()
-	_ = sleep(ctx, d)
+	_ = retry.Sleep(ctx, d)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/internal/stage"
 )
 
@@ -62,7 +63,7 @@ func (s *saver) pauseBetweenSaves(ctx context.Context, c *capture, q quiet) (res
 				return func() error { return nil }, err
 			}
 		}
-		if err := sleep(ctx, min(s.lookInterval(looked), s.writeLimit()/8)); err != nil {
+		if err := retry.Sleep(ctx, min(s.lookInterval(looked), s.writeLimit()/8)); err != nil {
 			return func() error { return nil }, err
 		}
 	}

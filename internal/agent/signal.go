@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/internal/stage"
 	"github.com/tenure/tenure/internal/wire"
 )
@@ -75,7 +76,7 @@ func (s *saver) askOnce(ctx context.Context, file string) error {
 	for exists(file) {
 		signalled = signalled || s.notify()
 		// Looking less often as time passes keeps the delay a small part of the wait.
-		if err := sleep(ctx, min(time.Millisecond+time.Since(began)/16, 250*time.Millisecond)); err != nil {
+		if err := retry.Sleep(ctx, min(time.Millisecond+time.Since(began)/16, 250*time.Millisecond)); err != nil {
 			return err
 		}
 		if exists(file) {
@@ -111,7 +112,7 @@ func (s *saver) signal(ctx context.Context, c *capture) (quiet, error) {
 		case late:
 			return q, errors.New("the program has saved nothing in $" + wire.EnvCheckpointDir + " or checkpoint.paths since " + s.how.Signal)
 		}
-		if err := sleep(ctx, s.lookInterval(looked)); err != nil {
+		if err := retry.Sleep(ctx, s.lookInterval(looked)); err != nil {
 			return q, err
 		}
 		state, err = s.scanState()
@@ -132,11 +133,11 @@ func (s *saver) awaitWarmUp(ctx context.Context) {
 	ctx, cancel := s.until(ctx, orders.urgent)
 	defer cancel()
 	for began := time.Now(); !s.program.expects(s.how.Signal); {
-		if time.Since(began) > s.patience() || sleep(ctx, 50*time.Millisecond) != nil {
+		if time.Since(began) > s.patience() || retry.Sleep(ctx, 50*time.Millisecond) != nil {
 			return
 		}
 	}
-	_ = sleep(ctx, time.Since(s.program.began))
+	_ = retry.Sleep(ctx, time.Since(s.program.began))
 }
 
 // causedExit reports whether our signal may be why the program has exited. A

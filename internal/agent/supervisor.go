@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/internal/stage"
 	"github.com/tenure/tenure/internal/wire"
 )
@@ -136,7 +137,8 @@ func (s *supervisor) watch(ctx, wanted context.Context, p *program) (exited bool
 	defer cancel()
 	stopOrdered := stopping.Done()
 
-	for pause, waiting := 10*time.Millisecond, true; waiting; pause = min(2*pause, 2*time.Second) {
+	for n, waiting := 1, true; waiting; n++ {
+		pause := retry.Pause(10*time.Millisecond, 2*time.Second, n)
 		select {
 		case <-p.exited:
 			exited, waiting = true, false
@@ -197,7 +199,7 @@ func (t *attempt) awaitShutdown(ctx context.Context, p *program) {
 	if p.exitCode() == 128+int(syscall.SIGTERM) {
 		shutdown, cancel := t.until(ctx, func(o orders) bool { return o.shutdown })
 		defer cancel()
-		_ = sleep(shutdown, time.Second)
+		_ = retry.Sleep(shutdown, time.Second)
 	}
 }
 

@@ -59,7 +59,7 @@ func NewSite(providers []drivers.Provider, mailbox Mailbox, poll, silence time.D
 		}
 		s.Providers = append(s.Providers, p.Name())
 		speed := 1.0
-		simulator, simulated := p.(drivers.Simulator)
+		simulator, simulated := drivers.As[drivers.Simulator](p)
 		if simulated {
 			speed = simulator.Speed()
 		}

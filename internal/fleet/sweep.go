@@ -12,7 +12,7 @@ import (
 // Terminate ends an instance outside any Fleet. It waits out throttling.
 func (s *Site) Terminate(ctx context.Context, provider, id string) error {
 	err := s.Provider(provider).Terminate(ctx, id)
-	for errors.Is(err, drivers.ErrThrottled) && retry.Sleep(ctx, time.Second) {
+	for errors.Is(err, drivers.ErrThrottled) && retry.Sleep(ctx, time.Second) == nil {
 		err = s.Provider(provider).Terminate(ctx, id)
 	}
 	if errors.Is(err, drivers.ErrNotFound) {

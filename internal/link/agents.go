@@ -23,7 +23,7 @@ var architectures = map[elf.Machine]string{elf.EM_X86_64: "amd64", elf.EM_AARCH6
 
 // NeedsAgent reports whether the provider's instances fetch their agent from the bucket.
 func NeedsAgent(provider drivers.Provider) bool {
-	host, ok := provider.(drivers.AgentHost)
+	host, ok := drivers.As[drivers.AgentHost](provider)
 	return !ok || !host.HasAgent()
 }
 

@@ -130,7 +130,7 @@ func (s *Survey) readPast(ctx context.Context, p drivers.Provider, followed []dr
 		if !known {
 			since, unrated = s.at.Add(-historySpan), append(unrated, offer.Market)
 		}
-		if historian, ok := p.(drivers.Historian); ok {
+		if historian, ok := drivers.As[drivers.Historian](p); ok {
 			history, err := historian.History(ctx, offer.Market, since)
 			s.HistoryErr = cmp.Or(s.HistoryErr, err)
 			if err == nil {
@@ -139,7 +139,7 @@ func (s *Survey) readPast(ctx context.Context, p drivers.Provider, followed []dr
 			}
 		}
 	}
-	rater, ok := p.(drivers.InterruptionRater)
+	rater, ok := drivers.As[drivers.InterruptionRater](p)
 	if !ok || len(unrated) == 0 {
 		return
 	}
@@ -153,7 +153,7 @@ func (s *Survey) readPast(ctx context.Context, p drivers.Provider, followed []dr
 }
 
 func (s *Survey) readChances(ctx context.Context, p drivers.Provider, followed []drivers.Offer) {
-	rater, ok := p.(drivers.CapacityRater)
+	rater, ok := drivers.As[drivers.CapacityRater](p)
 	if !ok || len(followed) == 0 {
 		return
 	}

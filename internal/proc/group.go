@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tenure/tenure/internal/proc/reaper"
+	"github.com/tenure/tenure/internal/retry"
 )
 
 // A Group is a program and everything that it starts. None of them outlives
@@ -153,11 +154,10 @@ func terminate(ctx context.Context, tree reaper.Tree) bool {
 }
 
 func await(ctx context.Context, done func() bool) bool {
-	for pause := time.Millisecond; !done(); pause = min(2*pause, 50*time.Millisecond) {
-		if ctx.Err() != nil {
-			return false
+	for n := 1; !done(); n++ {
+		if retry.Sleep(ctx, retry.Pause(time.Millisecond, 50*time.Millisecond, n)) != nil {
+			return done()
 		}
-		time.Sleep(pause)
 	}
 	return true
 }

@@ -1,4 +1,4 @@
-// Package retry paces the calls of a state machine that does no I/O itself.
+// Package retry paces repeated calls. An Op does so for a state machine that does no I/O itself.
 package retry
 
 import (
@@ -66,12 +66,11 @@ func Pause(first, longest time.Duration, n int) time.Duration {
 	return min(first<<min(max(n-1, 0), 16), longest)
 }
 
-// Sleep reports whether d passed before ctx ended.
-func Sleep(ctx context.Context, d time.Duration) bool {
+// Sleep waits for d. It returns ctx's error as soon as there is one.
+func Sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():
-		return false
 	case <-time.After(d):
-		return true
 	}
+	return ctx.Err()
 }

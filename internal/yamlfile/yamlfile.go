@@ -1,4 +1,4 @@
-// Package yamlfile parses application files into trees of bounded size, with
+// Package yamlfile parses YAML files into trees of bounded size, with
 // aliases and merge keys already applied, so that readers can walk them freely.
 package yamlfile
 
@@ -37,28 +37,40 @@ type Document struct {
 // Duplicate is a repeated key.
 type Duplicate struct{ Mapping, Key *yaml.Node }
 
-// Parse reads one YAML document.
+// Parse reads one YAML document, and expands it.
 func Parse(data []byte) (*Document, error) {
-	e := expander{extents: map[*yaml.Node]extent{}}
+	root, err := Root(data)
+	if err != nil {
+		return nil, err
+	}
+	e := expander{Document{Root: root}, map[*yaml.Node]extent{}}
+	if root == nil {
+		return &e.Document, nil
+	}
+	size, err := e.expand(&e.Root)
+	if err != nil {
+		return nil, err
+	}
+	e.Values = size.values
+	return &e.Document, nil
+}
+
+// Root reads one YAML document as it is written. It returns nil for an empty file.
+func Root(data []byte) (root *yaml.Node, _ error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	for {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
-			return &e.Document, nil
+			return root, nil
 		case err != nil:
 			return nil, withLikelyCause(err, data)
 		case len(document.Content) == 0 || IsNull(document.Content[0]):
 			continue
-		case e.Root != nil:
+		case root != nil:
 			return nil, fmt.Errorf("line %d: a second YAML document begins; keep one to a file", document.Line)
 		}
-		e.Root = document.Content[0]
-		size, err := e.expand(&e.Root)
-		if err != nil {
-			return nil, err
-		}
-		e.Values = size.values
+		root = document.Content[0]
 	}
 }
 

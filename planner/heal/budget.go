@@ -1,6 +1,10 @@
 package heal
 
-import "time"
+import (
+	"time"
+
+	"github.com/tenure/tenure/internal/retry"
+)
 
 // A budget counts one component's failures, and says when it may next be repaired.
 type budget struct {
@@ -31,7 +35,7 @@ func (b *budget) track(now time.Time, up bool, opts Options) {
 func (b *budget) charge(now time.Time, why string, opts Options) bool {
 	b.inARow, b.total, b.lastFailure = b.inARow+1, b.total+1, why
 	if b.inARow > 1 {
-		b.notBefore = now.Add(opts.Backoff << min(b.inARow-2, maxDoublings))
+		b.notBefore = now.Add(retry.Pause(opts.Backoff, opts.Backoff<<maxDoublings, b.inARow-1))
 	}
 	if b.gaveUp || opts.Restarts < 0 || b.inARow <= opts.Restarts {
 		return false

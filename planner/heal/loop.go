@@ -20,7 +20,7 @@ type job struct {
 
 func never() bool { return false }
 
-// run is the loop: it feeds the engine the crew's reports, and the crew the engine's orders.
+// run is the loop: it feeds the engine the workers' reports, and the workers the engine's orders.
 func (s *Supervisor) run(ctx context.Context, j job) error {
 	if !s.running.TryLock() {
 		return errBusy
@@ -38,8 +38,8 @@ func (s *Supervisor) run(ctx context.Context, j job) error {
 			return err
 		}
 	}
-	crew := newCrew(ctx, s.components)
-	defer crew.dismiss()
+	workers := newWorkerPool(ctx, s.components)
+	defer workers.shutDown()
 	defer s.deactivate()
 	for first := true; ; first = false {
 		var chosen protocol.Configuration
@@ -54,8 +54,8 @@ func (s *Supervisor) run(ctx context.Context, j job) error {
 		if err != nil || o.idle && j.done() && s.deactivateUnlessRetargeted() {
 			return err
 		}
-		crew.carryOut(o)
-		reports, err = crew.await(o.wake, s.retargeted)
+		workers.dispatch(o)
+		reports, err = workers.await(o.wake, s.retargeted)
 		if err != nil {
 			return err
 		}

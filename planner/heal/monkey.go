@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/protocol"
 )
 
@@ -164,7 +165,7 @@ func (a *attack) over() bool {
 func (a *attack) inject(ctx context.Context, components []component, faults *faultSource, count int) error {
 	for more := true; more; {
 		f := faults.next()
-		if !pause(ctx, f.after) {
+		if retry.Sleep(ctx, f.after) != nil {
 			return nil
 		}
 		var err error

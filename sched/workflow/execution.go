@@ -15,7 +15,7 @@ const maxOutages = 1_000_000
 type execution struct {
 	*model
 	monitor          Monitor
-	fate             fate
+	scenario         scenario
 	maxResubmissions int
 
 	now        float64
@@ -58,10 +58,10 @@ func (w *worker) nextChange() float64 {
 	return w.outage.from
 }
 
-func newExecution(monitor Monitor, f fate, maxResubmissions int) *execution {
+func newExecution(monitor Monitor, f scenario, maxResubmissions int) *execution {
 	m := monitor.model
 	e := &execution{
-		model: m, monitor: monitor, fate: f, maxResubmissions: maxResubmissions,
+		model: m, monitor: monitor, scenario: f, maxResubmissions: maxResubmissions,
 		workers: make([]worker, len(m.speed)), states: make([]taskState, m.Len()),
 		winners: slices.Repeat([]placement{{end: never}}, m.Len()), unfinished: m.Len(),
 	}
@@ -160,7 +160,7 @@ func (e *execution) startNext(processor int) {
 func (e *execution) start(task, processor int) {
 	w, state, length := &e.workers[processor], &e.states[task], e.runTime(task, processor)
 	w.current = placement{task, processor, e.now, e.now + length}
-	share, doomed := e.fate.failurePoint(task, state.runs)
+	share, doomed := e.scenario.failurePoint(task, state.runs)
 	if w.wake, w.doomed = w.current.end, doomed; doomed {
 		w.wake = e.now + math.Floor(share*length)
 	}
@@ -206,7 +206,7 @@ func (e *execution) changeAvailability(processor int) {
 	// An outage without length kills the running copy and leaves the schedule good.
 	lasts := w.outage.to > w.outage.from
 	if w.down = !w.down && lasts; !w.down {
-		w.outage = e.fate.outages[processor]()
+		w.outage = e.scenario.outages[processor]()
 	}
 	if w.busy() {
 		e.fail(processor)

@@ -75,18 +75,18 @@ func extend(periods []period, next period) []period {
 	return append(periods, next)
 }
 
-// A fate is what will go wrong in one simulated run. It depends on the seed
+// A scenario is what will go wrong in one simulated run. It depends on the seed
 // alone, not on what is scheduled, so policies meet the same failures.
-type fate struct {
+type scenario struct {
 	perRun float64
 	seed   uint64
 	// outages yields each processor's outages in order.
 	outages []func() period
 }
 
-func (s *failureSource) draw(seed uint64, run, processors int) fate {
+func (s *failureSource) draw(seed uint64, run, processors int) scenario {
 	rng := rand.New(rand.NewPCG(seed, uint64(run)))
-	f := fate{perRun: s.PerRun, seed: rng.Uint64(), outages: make([]func() period, processors)}
+	f := scenario{perRun: s.PerRun, seed: rng.Uint64(), outages: make([]func() period, processors)}
 	offset, nodes := math.Floor(rng.Float64()*s.span), rng.Perm(len(s.nodes))
 	for processor := range f.outages {
 		if s.span > 0 {
@@ -132,7 +132,7 @@ func (s *failureSource) lifetime(processor int, rng *rand.Rand) float64 {
 }
 
 // failurePoint says whether the nth run of a task fails, and after what share of its time.
-func (f fate) failurePoint(task, n int) (share float64, fails bool) {
+func (f scenario) failurePoint(task, n int) (share float64, fails bool) {
 	var source rand.PCG
 	source.Seed(f.seed, uint64(task)<<32|uint64(n))
 	// Neighbouring seeds are only well apart after a few steps.

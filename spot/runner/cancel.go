@@ -73,7 +73,7 @@ func (c *cancellation) await(ctx context.Context) error {
 	}()
 	began, failure := time.Now(), error(ErrLocked)
 	enforceAt := began.Add(max(obeyPatience, 3*c.opts.Poll))
-	for retry.Sleep(ctx, cancelPoll) {
+	for retry.Sleep(ctx, cancelPoll) == nil {
 		_, job, err := c.reload(ctx, c.id)
 		switch {
 		case err != nil:

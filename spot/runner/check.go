@@ -194,7 +194,7 @@ func (c *preflight) checkLaunch(ctx context.Context, p drivers.Provider, spec dr
 			specs = append(specs, spec)
 		}
 	}
-	if checker, ok := p.(drivers.Checker); ok {
+	if checker, ok := drivers.As[drivers.Checker](p); ok {
 		c.add(p.Name(), checker.Check(ctx, specs, count)...)
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/tenure/tenure/drivers"
 	"github.com/tenure/tenure/internal/input"
 	"github.com/tenure/tenure/internal/units"
+	"github.com/tenure/tenure/internal/yamlfile"
 )
 
 const maxJobFile = 2 << 20
@@ -46,21 +47,25 @@ func readJob(r io.Reader, defaultName string) (Job, error) {
 	if err != nil {
 		return Job{}, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	decoder.KnownFields(true)
-	var file jobFile
-	if err := decoder.Decode(&file); err != nil {
-		return Job{}, fmt.Errorf("%w: %s", ErrInvalid, explainYAML(err))
+	root, err := yamlfile.Root(text)
+	if err == nil && root == nil {
+		err = errors.New("the file is empty")
 	}
-	var extra yaml.Node
-	if err := decoder.Decode(&extra); !errors.Is(err, io.EOF) && (err != nil || extra.Content[0].Tag != "!!null") {
-		return Job{}, fmt.Errorf("%w: a file holds one job, but a second document follows", ErrInvalid)
+	var file jobFile
+	if err == nil {
+		// Only a Decoder, and no Node, refuses unknown keys.
+		decoder := yaml.NewDecoder(bytes.NewReader(text))
+		decoder.KnownFields(true)
+		err = decoder.Decode(&file)
+	}
+	if err != nil {
+		return Job{}, fmt.Errorf("%w: %s", ErrInvalid, explainYAML(err))
 	}
 	job := file.job()
 	job.Name = cmp.Or(job.Name, defaultName)
 	err = job.Validate()
 	if bad, ok := errors.AsType[*fieldError](err); ok {
-		bad.line = lineOf(text, bad.field)
+		bad.line = lineOf(root, bad.field)
 	}
 	return job, err
 }
@@ -69,14 +74,12 @@ func readJob(r io.Reader, defaultName string) (Job, error) {
 var (
 	unknownField = regexp.MustCompile(`field (.*) not found in type .*`)
 	wrongType    = regexp.MustCompile("cannot unmarshal !!(\\w+)( `.*`)? into (struct|\\[\\]|map|runner\\.)?.*")
-	plainly      = strings.NewReplacer("yaml: ", "", "found character that cannot start any token", "a tab, backtick or @ stands where YAML allows none")
+	plainly      = strings.NewReplacer("yaml: ", "", "YAML document", "document", "found character that cannot start any token", "a tab, backtick or @ stands where YAML allows none")
 )
 
 func explainYAML(err error) string {
 	typeErr, ok := errors.AsType[*yaml.TypeError](err)
-	if errors.Is(err, io.EOF) {
-		return "the file is empty"
-	} else if !ok {
+	if !ok {
 		return plainly.Replace(err.Error())
 	}
 	var problems []string
@@ -92,12 +95,7 @@ func explainYAML(err error) string {
 }
 
 // lineOf finds a field such as "tasks.2.work", or the nearest enclosing one that the file has.
-func lineOf(text []byte, field string) int {
-	var document yaml.Node
-	if yaml.Unmarshal(text, &document) != nil || len(document.Content) == 0 {
-		return 0
-	}
-	node := document.Content[0]
+func lineOf(node *yaml.Node, field string) int {
 	line := node.Line
 	for step := range strings.SplitSeq(field, ".") {
 		children := node.Content

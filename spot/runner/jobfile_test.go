@@ -1,6 +1,8 @@
 package runner_test
 
 import (
+	"encoding/json"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -92,4 +94,35 @@ func FuzzReadJob(f *testing.F) {
 		}
 		require.NoError(t, job.Validate())
 	})
+}
+
+// fill gives every field a value that is not zero.
+func fill(v reflect.Value) {
+	switch v.Kind() {
+	case reflect.Struct:
+		for i := range v.NumField() {
+			fill(v.Field(i))
+		}
+	case reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+		fill(v.Index(0))
+	case reflect.Map:
+		value := reflect.New(v.Type().Elem()).Elem()
+		fill(value)
+		v.Set(reflect.MakeMap(v.Type()))
+		v.SetMapIndex(reflect.ValueOf("key"), value)
+	case reflect.Bool:
+		v.SetBool(true)
+	default:
+		v.Set(reflect.ValueOf(55).Convert(v.Type()))
+	}
+}
+
+func TestAJobSurvivesJSON(t *testing.T) {
+	var job, decoded runner.Job
+	fill(reflect.ValueOf(&job).Elem())
+	text, err := json.Marshal(job)
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(text, &decoded))
+	require.Equal(t, job, decoded)
 }

@@ -56,7 +56,7 @@ func (r *Runner) Logs(ctx context.Context, name string, w io.Writer, opts LogOpt
 		if !opts.Follow || job.Request.Standing(job.Job) != core.JobRunning {
 			return c.copyBootLogs(ctx, opts)
 		}
-		if !retry.Sleep(ctx, time.Second) {
+		if retry.Sleep(ctx, time.Second) != nil {
 			return ctx.Err()
 		}
 		if view, job, err = r.reload(ctx, c.job); err != nil {

@@ -48,7 +48,7 @@ func (r *Runner) Serve(ctx context.Context, opts ServeOptions) error {
 		if !again && ctx.Err() == nil {
 			return err
 		}
-		retry.Sleep(ctx, min(r.inboxPoll(), time.Second))
+		_ = retry.Sleep(ctx, min(r.inboxPoll(), time.Second))
 	}
 	if r.closing.Err() != nil {
 		return errClosed

@@ -152,7 +152,7 @@ func (r *Runner) openProviders(ctx context.Context, site *shell.Site, address co
 			return nil, err
 		}
 		providers = append(providers, p)
-		if closer, ok := p.(io.Closer); ok {
+		if closer, ok := drivers.As[io.Closer](p); ok {
 			site.Opened = append(site.Opened, closer)
 		}
 	}

@@ -102,7 +102,7 @@ func (f *follower) claim(ctx context.Context, name string) (ended string, err er
 		if err == nil || !f.opts.Standby || !standing && !errors.Is(err, ErrLocked) {
 			return "", err
 		}
-		if !retry.Sleep(ctx, min(time.Second, f.opts.Lease)) {
+		if retry.Sleep(ctx, min(time.Second, f.opts.Lease)) != nil {
 			return "", context.Cause(ctx)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/tenure/tenure/drivers"
+	"github.com/tenure/tenure/internal/retry"
 )
 
 // A Pacer keeps one kind of request under a cloud's rate limit.
@@ -36,7 +37,7 @@ func orOne(scale float64) float64 {
 func (p Pacer) Wait(ctx context.Context) error {
 	err := p.queue.Wait(ctx)
 	for err == nil && !p.gate.Allow() {
-		err = sleep(ctx, time.Duration(float64(time.Second)/float64(p.gate.Limit())))
+		err = retry.Sleep(ctx, time.Duration(float64(time.Second)/float64(p.gate.Limit())))
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -47,15 +48,6 @@ func (p Pacer) Wait(ctx context.Context) error {
 // Allow reports whether a request may go now, for one that is not worth a wait.
 func (p Pacer) Allow() bool { return p.queue.Allow() }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}
-
 // Await polls a cloud's operation, at growing intervals, until it is done. It
 // sits out a few failed polls in a row.
 func Await(ctx context.Context, scale float64, done func() bool, poll func() error) error {
@@ -63,7 +55,7 @@ func Await(ctx context.Context, scale float64, done func() bool, poll func() err
 	second := time.Duration(float64(time.Second) / orOne(scale))
 	pauses := backoff.ExponentialBackOff{InitialInterval: 2 * second, MaxInterval: 8 * second, Multiplier: 1.5, RandomizationFactor: 0.2}
 	for failures := 0; !done(); {
-		if err := sleep(ctx, pauses.NextBackOff()); err != nil {
+		if err := retry.Sleep(ctx, pauses.NextBackOff()); err != nil {
 			return err
 		}
 		if err := poll(); err == nil || done() {

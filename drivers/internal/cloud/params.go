@@ -20,6 +20,9 @@ const maxSetupBytes = 8 << 10 // EC2 allows 16 KB of user-data in all
 
 // Params reads the settings in a provider's URL. Err reports what went wrong on the way.
 type Params struct {
+	// Noun is what errors call a key. It is "setting" by default.
+	Noun string
+
 	scheme string
 	query  url.Values
 	known  []string
@@ -50,6 +53,30 @@ func (p *Params) String(key string) string {
 		p.fail(key, errors.New("given twice"))
 	}
 	return p.query.Get(key)
+}
+
+// All returns the values of a setting that may be repeated.
+func (p *Params) All(key string) []string {
+	p.known = append(p.known, key)
+	return p.query[key]
+}
+
+// Parse returns a setting as read gives it, or the zero value if it is absent or empty.
+func Parse[T any](p *Params, key string, read func(string) (T, error)) (value T) {
+	if text := p.String(key); text != "" {
+		var err error
+		value, err = read(text)
+		p.fail(key, err)
+	}
+	return value
+}
+
+// Positive reads a number above 0.
+func Positive(text string) (float64, error) {
+	if n, err := strconv.ParseFloat(text, 64); err == nil && n > 0 {
+		return n, nil
+	}
+	return 0, fmt.Errorf("%q is not a number above 0", text)
 }
 
 // List returns a setting's comma-separated names or patterns.
@@ -104,7 +131,7 @@ func (p *Params) Err() error {
 	slices.Sort(p.known)
 	for _, key := range slices.Sorted(maps.Keys(p.query)) {
 		if !slices.Contains(p.known, key) {
-			p.fail(key, fmt.Errorf("unknown setting (there are %s)", strings.Join(p.known, ", ")))
+			p.fail(key, fmt.Errorf("unknown %s (there are %s)", cmp.Or(p.Noun, "setting"), strings.Join(p.known, ", ")))
 		}
 	}
 	if p.err != nil {

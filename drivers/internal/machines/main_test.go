@@ -96,7 +96,7 @@ func (c controller) logs(task string) string {
 // whenWaiting calls do once a task's program has said that it waits.
 func (c controller) whenWaiting(task string, do func()) {
 	go func() {
-		for retry.Sleep(c.ctx, time.Second) {
+		for retry.Sleep(c.ctx, time.Second) == nil {
 			if strings.Contains(c.logs(task), "waiting") {
 				do()
 				return

@@ -44,7 +44,7 @@ func takeSnapshot(t *testing.T) snapshot {
 	g, err := s.start(ctx, s.dir, filepath.Join(s.image, "disk"), "raw", nil)
 	require.NoError(t, err)
 	for !strings.Contains(g.console(), "at the gate") {
-		require.True(t, g.running() && retry.Sleep(ctx, time.Second), g.console())
+		require.True(t, g.running() && retry.Sleep(ctx, time.Second) == nil, g.console())
 	}
 	for _, command := range []string{"stop", `migrate "exec:cat >memory"`} {
 		_, err := g.command(command)

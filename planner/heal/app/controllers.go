@@ -166,7 +166,7 @@ func (d *Deployment) site(ctx context.Context, location string) (site instance.S
 	if site.Provider, err = drivers.Open(ctx, location, drivers.OpenOptions{Dir: dir, Logger: d.opts.Supervisor.Logger}); err != nil {
 		return site, err
 	}
-	if closer, ok := site.Provider.(io.Closer); ok {
+	if closer, ok := drivers.As[io.Closer](site.Provider); ok {
 		d.closers = append(d.closers, closer)
 	}
 	if site.BucketURL, err = link.BucketURL(cmp.Or(d.stored.Bucket, filepath.Join(d.dir, "bucket"))); err != nil {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/planner/heal/internal/logfile"
 )
 
@@ -115,7 +116,7 @@ func (d *Deployment) copyLog(ctx context.Context, c Component, file io.Reader, f
 		if err := more(); err != nil || !follow {
 			return err
 		}
-		if err := pause(ctx, interval); err != nil {
+		if err := retry.Sleep(ctx, interval); err != nil {
 			return err
 		}
 	}

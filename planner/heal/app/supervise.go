@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/planner/heal"
 )
 
@@ -57,7 +58,7 @@ func (d *Deployment) supervise(ctx context.Context, tell func(heal.Event), lends
 	defer stop(nil)
 	watching.Go(func() {
 		warned := false
-		for pause(ctx, folderPoll) == nil {
+		for retry.Sleep(ctx, folderPoll) == nil {
 			board.post()
 			if d.downRequested() {
 				stop(ErrTakenDown)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/planner/heal"
 	"github.com/tenure/tenure/planner/heal/internal/record"
 )
@@ -75,7 +76,7 @@ func (d *Deployment) lend(ctx context.Context) error {
 	}
 	var lock *flock.Flock
 	for lock == nil {
-		if err := pause(ctx, lockPoll); err != nil {
+		if err := retry.Sleep(ctx, lockPoll); err != nil {
 			return err
 		}
 		if d.turnWanted() {
@@ -102,19 +103,10 @@ func (d *Deployment) lend(ctx context.Context) error {
 	return nil
 }
 
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}
-
 // awaitRepair returns once the supervisor that has been given the application back has converged, or has given up.
 func (m *Manager) awaitRepair(ctx context.Context, name string) error {
 	for {
-		if err := pause(ctx, folderPoll/2); err != nil {
+		if err := retry.Sleep(ctx, folderPoll/2); err != nil {
 			return err
 		}
 		posted, _, _ := record.Load[statusRecord](m.path(name, statusFile))

@@ -48,7 +48,7 @@ func (c *Controller) acquire(ctx context.Context, s *state) (*state, error) {
 		if err == nil || errors.Is(err, drivers.ErrInvalid) || errors.Is(err, errNoAgent) {
 			return s, err
 		}
-		if !retry.Sleep(ctx, 2*pollsPerListing*c.opts.Poll) {
+		if retry.Sleep(ctx, 2*pollsPerListing*c.opts.Poll) != nil {
 			return nil, fmt.Errorf("%w: %w", context.Cause(ctx), err)
 		}
 	}

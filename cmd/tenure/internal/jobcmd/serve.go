@@ -77,7 +77,7 @@ const takeoverTime = 600 * time.Millisecond
 // passOn sees to it that the running jobs, but for the one named, have a controller after this command.
 func (s *session) passOn(cmd *cobra.Command, r *runner.Runner, except string) error {
 	ctx := context.WithoutCancel(cmd.Context())
-	for began := time.Now(); ; retry.Sleep(ctx, takeoverTime/10) {
+	for began := time.Now(); ; _ = retry.Sleep(ctx, takeoverTime/10) {
 		reports, err := r.List(ctx)
 		if err != nil || !slices.ContainsFunc(reports, func(job runner.Report) bool { return job.Unattended && job.Name != except }) {
 			return nil // a state that fails has been reported already

@@ -120,7 +120,7 @@ func (q *query) run(ctx context.Context, logger *slog.Logger) (report, error) {
 	if err != nil {
 		return report{}, err
 	}
-	if closer, ok := provider.(io.Closer); ok {
+	if closer, ok := drivers.As[io.Closer](provider); ok {
 		defer closer.Close()
 	}
 	offers, err := provider.Offers(ctx, q.need)
@@ -141,7 +141,7 @@ func (q *query) run(ctx context.Context, logger *slog.Logger) (report, error) {
 		}
 	}
 	var rates map[spot.Market]spot.InterruptionRate
-	if rater, ok := provider.(drivers.InterruptionRater); ok {
+	if rater, ok := drivers.As[drivers.InterruptionRater](provider); ok {
 		if rates, err = rater.InterruptionRates(ctx, markets); err != nil {
 			logger.Warn("no interruption rates", "error", err)
 		}
@@ -159,12 +159,12 @@ func (q *query) run(ctx context.Context, logger *slog.Logger) (report, error) {
 
 // saveHistory leaves an existing file alone unless every request has succeeded.
 func (q *query) saveHistory(ctx context.Context, provider drivers.Provider, markets []spot.Market) (records int, err error) {
-	historian, ok := provider.(drivers.Historian)
+	historian, ok := drivers.As[drivers.Historian](provider)
 	if !ok {
 		return 0, cli.BadInput(fmt.Errorf("%s keeps no history to save", provider.Name()))
 	}
 	now := time.Now()
-	if simulator, ok := provider.(drivers.Simulator); ok {
+	if simulator, ok := drivers.As[drivers.Simulator](provider); ok {
 		now = simulator.Now()
 	}
 	histories := make([]spot.History, len(markets))

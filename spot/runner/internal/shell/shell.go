@@ -212,7 +212,7 @@ func (c *Controller) carryOut(ctx context.Context, out *core.Output) error {
 		if c.Store.Deleted() {
 			return ErrStateDeleted
 		}
-		if errors.Is(err, store.ErrLocked) || time.Since(began) > patience || !retry.Sleep(ctx, time.Second) {
+		if errors.Is(err, store.ErrLocked) || time.Since(began) > patience || retry.Sleep(ctx, time.Second) != nil {
 			return fmt.Errorf("saving the state: %w", err)
 		}
 		c.Logger.Warn("saving the state", "error", err)

@@ -126,7 +126,7 @@ func (s *Store) takeLease(ctx context.Context, opts LockOptions) (*Lock, error) 
 		} else if expires > firstSeen {
 			return nil, ErrLocked
 		}
-		if !retry.Sleep(ctx, lease/renewalsPerLease) {
+		if retry.Sleep(ctx, lease/renewalsPerLease) != nil {
 			return nil, ctx.Err()
 		}
 	}
@@ -138,7 +138,7 @@ func (s *Store) keepRenewing(ctx context.Context, lock *Lock, lease time.Duratio
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		for retry.Sleep(renewing, lease/renewalsPerLease) {
+		for retry.Sleep(renewing, lease/renewalsPerLease) == nil {
 			// After any other error the lease may still be ours; commits find out.
 			if errors.Is(changedRow(s.db.ExecContext(renewing, `UPDATE tenure_state SET lease_expires = `+databaseNow+` + $2
 				WHERE lease_holder = $1`, lock.holder, lease.Seconds())), ErrLocked) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/lts"
+	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/protocol"
 )
 
@@ -67,19 +68,10 @@ func (c component) execute(ctx, interrupted context.Context, o order) report {
 		if err == nil {
 			return r
 		}
-		if r.failure != nil || !pause(ctx, c.poll) {
+		if r.failure != nil || retry.Sleep(ctx, c.poll) != nil {
 			r.seen, r.failure = Observation{State: protocol.Failed}, cmp.Or(r.failure, fmt.Errorf("observing it afterwards: %w", err))
 			return r
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 
@@ -91,45 +83,45 @@ type report struct {
 	failure  error
 }
 
-// A crew has a goroutine for each component, which either watches it or operates on it.
-type crew struct {
+// A workerPool has a worker for each component, which either watches it or operates on it.
+type workerPool struct {
 	ctx        context.Context
 	stop       context.CancelFunc
 	components []component
-	shifts     []shift
+	workers    []worker
 	reports    chan report
-	working    sync.WaitGroup
+	running    sync.WaitGroup
 }
 
-// A shift is the goroutine that has a component's Controller at present.
-type shift struct {
+// A worker is the goroutine that has a component's Controller at present.
+type worker struct {
 	interrupt context.CancelFunc
 	over      chan struct{}
 }
 
-func newCrew(ctx context.Context, components []component) *crew {
-	c := &crew{components: components, shifts: make([]shift, len(components)), reports: make(chan report, len(components))}
-	c.ctx, c.stop = context.WithCancel(ctx)
+func newWorkerPool(ctx context.Context, components []component) *workerPool {
+	p := &workerPool{components: components, workers: make([]worker, len(components)), reports: make(chan report, len(components))}
+	p.ctx, p.stop = context.WithCancel(ctx)
 	for n := range components {
-		c.relieve(n, func(ctx context.Context) { c.watch(ctx, n) })
+		p.replace(n, func(ctx context.Context) { p.watch(ctx, n) })
 	}
-	return c
+	return p
 }
 
-// dismiss returns once no Controller is being called.
-func (c *crew) dismiss() {
-	c.stop()
-	c.working.Wait()
+// shutDown returns once no Controller is being called.
+func (p *workerPool) shutDown() {
+	p.stop()
+	p.running.Wait()
 }
 
-// relieve interrupts component n's goroutine, and has work follow it. The
-// reports of the one therefore all come before those of the other.
-func (c *crew) relieve(n int, work func(context.Context)) {
-	previous := c.shifts[n]
-	ctx, interrupt := context.WithCancel(c.ctx)
-	next := shift{interrupt, make(chan struct{})}
-	c.shifts[n] = next
-	c.working.Go(func() {
+// replace interrupts component n's worker, and starts one that does work once that
+// has returned. All the old worker's reports therefore come before the new one's.
+func (p *workerPool) replace(n int, work func(context.Context)) {
+	previous := p.workers[n]
+	ctx, interrupt := context.WithCancel(p.ctx)
+	next := worker{interrupt, make(chan struct{})}
+	p.workers[n] = next
+	p.running.Go(func() {
 		defer close(next.over)
 		defer interrupt()
 		if previous.over != nil {
@@ -140,14 +132,14 @@ func (c *crew) relieve(n int, work func(context.Context)) {
 	})
 }
 
-func (c *crew) watch(ctx context.Context, n int) {
-	component, failing := c.components[n], false
-	for pause(ctx, component.poll) {
+func (p *workerPool) watch(ctx context.Context, n int) {
+	component, failing := p.components[n], false
+	for retry.Sleep(ctx, component.poll) == nil {
 		seen, err := component.observe(ctx)
 		switch {
 		case ctx.Err() != nil:
 		case err == nil:
-			c.send(report{node: n, seen: seen})
+			p.send(report{node: n, seen: seen})
 			component.prepare(ctx)
 		case !failing:
 			component.logger.Warn("cannot observe a component; its last state stands", "component", component.Name, "error", err)
@@ -156,43 +148,43 @@ func (c *crew) watch(ctx context.Context, n int) {
 	}
 }
 
-func (c *crew) send(r report) {
+func (p *workerPool) send(r report) {
 	select {
-	case c.reports <- r:
-	case <-c.ctx.Done():
+	case p.reports <- r:
+	case <-p.ctx.Done():
 	}
 }
 
-func (c *crew) carryOut(o orders) {
+func (p *workerPool) dispatch(o orders) {
 	for _, n := range o.cancel {
-		c.shifts[n].interrupt()
+		p.workers[n].interrupt()
 	}
 	for _, order := range o.begin {
-		c.relieve(order.node, func(ctx context.Context) { c.send(c.components[order.node].execute(c.ctx, ctx, order)) })
+		p.replace(order.node, func(ctx context.Context) { p.send(p.components[order.node].execute(p.ctx, ctx, order)) })
 	}
 }
 
 // await returns the reports that are waiting, once there is one, it is time to wake, or nudge says so.
-func (c *crew) await(wake time.Time, nudge <-chan struct{}) ([]report, error) {
+func (p *workerPool) await(wake time.Time, nudge <-chan struct{}) ([]report, error) {
 	var alarm <-chan time.Time
 	if !wake.IsZero() {
 		alarm = time.After(time.Until(wake))
 	}
 	var reports []report
 	select {
-	case <-c.ctx.Done():
+	case <-p.ctx.Done():
 	case <-alarm:
 	case <-nudge:
-	case r := <-c.reports:
+	case r := <-p.reports:
 		reports = append(reports, r)
 	}
-	for range len(c.reports) {
-		reports = append(reports, <-c.reports)
+	for range len(p.reports) {
+		reports = append(reports, <-p.reports)
 	}
 	for _, r := range reports {
 		if r.finished {
-			c.relieve(r.node, func(ctx context.Context) { c.watch(ctx, r.node) })
+			p.replace(r.node, func(ctx context.Context) { p.watch(ctx, r.node) })
 		}
 	}
-	return reports, c.ctx.Err()
+	return reports, p.ctx.Err()
 }
