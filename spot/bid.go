@@ -153,7 +153,8 @@ func medianPrice(line *timeline.Line, from, to timeline.Instant) float64 {
 		}
 		lower := need <= below
 		if !lower {
-			if need -= below + equal; need <= 0 {
+			need -= below + equal
+			if need <= 0 {
 				return pivot
 			}
 		}

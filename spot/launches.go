@@ -33,7 +33,8 @@ func (b *caseBase) tally(s state, now, end timeline.Instant, prior float64, weig
 		l := &launches[i]
 		lived, died := min(l.death, known)-l.start, l.death <= now
 		bin, minutes := int(l.bin), float64(lived)*(1/float64(time.Minute))
-		if total += minutes; died {
+		total += minutes
+		if died {
 			deaths++
 		} else {
 			for aliveBin > 0 && minutes <= binEdges[aliveBin] {

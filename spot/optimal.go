@@ -171,7 +171,8 @@ func (t Task) limit(marks []time.Duration) []time.Duration {
 			done += (mark - done) / parts
 			limited = append(limited, done)
 		}
-		if done = mark; i < len(marks) {
+		done = mark
+		if i < len(marks) {
 			limited = append(limited, mark)
 		}
 	}

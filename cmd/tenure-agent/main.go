@@ -40,7 +40,8 @@ func run(args []string, stderr io.Writer) int {
 	cloud := flags.String("notice", "none", "`cloud` whose revocation notice to watch: aws, gcp, azure or none")
 	metadataURL := flags.String("metadata-url", "", "`URL` of the metadata service, without a path (default: the cloud's)")
 	flags.Func("max-lifetime", "exit within this `duration` (default: no limit)", func(text string) (err error) {
-		if opts.MaxLifetime, err = units.ParseDuration(text); opts.MaxLifetime < 0 {
+		opts.MaxLifetime, err = units.ParseDuration(text)
+		if opts.MaxLifetime < 0 {
 			return errors.New("it is negative")
 		}
 		return err

@@ -49,7 +49,8 @@ func (p *Provider) spotResources(ctx context.Context, kind, condition string) (r
 			return nil, fmt.Errorf("querying Resource Graph: %w", err)
 		}
 		rows = append(rows, page.Data...)
-		if query.Options.SkipToken = page.SkipToken; page.SkipToken == "" {
+		query.Options.SkipToken = page.SkipToken
+		if page.SkipToken == "" {
 			return rows, nil
 		}
 	}

@@ -198,7 +198,8 @@ func (p *Provider) List(ctx context.Context, tags map[string]string) ([]drivers.
 				instances = append(instances, p.observe(ctx, pod))
 			}
 		}
-		if opts.Continue = page.Continue; opts.Continue == "" {
+		opts.Continue = page.Continue
+		if opts.Continue == "" {
 			return instances, nil
 		}
 	}

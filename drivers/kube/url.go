@@ -36,7 +36,8 @@ func open(_ context.Context, u *url.URL, open drivers.OpenOptions) (drivers.Prov
 		return nil, err
 	}
 	config, err := loader.ClientConfig()
-	if opts.Namespace, opts.Logger = u.Host, open.Logger; err == nil && u.Host == "" {
+	opts.Namespace, opts.Logger = u.Host, open.Logger
+	if err == nil && u.Host == "" {
 		opts.Namespace, _, err = loader.Namespace()
 	}
 	if err != nil {

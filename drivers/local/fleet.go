@@ -23,7 +23,8 @@ func (p *Provider) find(id string) (*record, error) {
 	}
 	r, err := readRecord(filepath.Join(p.dir, liveFolder, id))
 	if errors.Is(err, fs.ErrNotExist) {
-		if r, err = readRecord(filepath.Join(p.dir, endedFolder, id)); errors.Is(err, fs.ErrNotExist) {
+		r, err = readRecord(filepath.Join(p.dir, endedFolder, id))
+		if errors.Is(err, fs.ErrNotExist) {
 			err = fmt.Errorf("%w: %q", drivers.ErrNotFound, id)
 		}
 		return r, err

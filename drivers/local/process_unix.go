@@ -105,7 +105,8 @@ func (r *record) kill() error {
 		case time.Since(start) > killLimit:
 			return fmt.Errorf("instance %s, process %d, does not die", r.Spec.ID, r.pid())
 		case session == 0:
-			if session = r.pid(); session != 0 {
+			session = r.pid()
+			if session != 0 {
 				_ = syscall.Kill(session, syscall.SIGKILL) // it may have just exited
 			}
 		}

@@ -59,7 +59,8 @@ func demonstrate() (err error) {
 	supervisor, err := heal.New(topology, controllers, heal.Options{
 		Poll: 100 * time.Millisecond,
 		OnEvent: func(event heal.Event) {
-			if fmt.Println("   ", event); event.Kind == heal.EventConverged && len(converged) == 0 {
+			fmt.Println("   ", event)
+			if event.Kind == heal.EventConverged && len(converged) == 0 {
 				converged <- struct{}{}
 			}
 		},

@@ -70,7 +70,8 @@ func (a *agent) begin(ctx context.Context, o orders, speed float64) *attempt {
 	ctx, t.drop = context.WithCancel(ctx)
 	earlier := slices.IndexFunc(a.earlier, func(s wire.AttemptStatus) bool { return s.ID == o.ID })
 	if earlier >= 0 {
-		if t.status = a.earlier[earlier]; !t.status.Phase.Over() {
+		t.status = a.earlier[earlier]
+		if !t.status.Phase.Over() {
 			t.status.Phase, t.status.Warning = wire.PhaseStopped, "the agent was restarted"
 		}
 	}

@@ -67,7 +67,8 @@ func addOutputs(from, to, aside string) error {
 	if left, err := os.ReadDir(from); len(left) == 0 {
 		return err
 	}
-	if aside = filepath.Join(to, aside); exists(aside) {
+	aside = filepath.Join(to, aside)
+	if exists(aside) {
 		return fmt.Errorf("some have the names of others, and %s is taken too", filepath.Base(aside))
 	}
 	return os.Rename(from, aside)

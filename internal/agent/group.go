@@ -61,7 +61,8 @@ func (t *attempt) watchGroup(ctx context.Context, giveUp func()) {
 				return
 			}
 			var err error
-			if result, err = t.resultOf(ctx, rank); err == nil && result == "" {
+			result, err = t.resultOf(ctx, rank)
+			if err == nil && result == "" {
 				t.warn("node %d has fallen silent", rank)
 				giveUp()
 				return

@@ -85,7 +85,8 @@ func (l *taskLog) add(text []byte) {
 		l.dropped += len(text)
 		return
 	}
-	if l.backlog = append(l.backlog, text...); len(l.backlog) >= logPiece {
+	l.backlog = append(l.backlog, text...)
+	if len(l.backlog) >= logPiece {
 		nudge(l.full)
 	}
 }

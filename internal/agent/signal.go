@@ -26,7 +26,8 @@ type signals struct {
 func (g *signals) newProcess() { *g = signals{restarts: g.restarts} }
 
 func (g *signals) send() {
-	if g.sent = time.Now(); g.unanswered.IsZero() {
+	g.sent = time.Now()
+	if g.unanswered.IsZero() {
 		g.unanswered = g.sent
 	}
 }

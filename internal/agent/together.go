@@ -78,7 +78,8 @@ func (s *saver) pauseAtAllAnswers(ctx context.Context, c *capture) (resume func(
 			return resume, err
 		}
 		err = errors.Join(os.WriteFile(s.requestFile(), nil, 0o666), resume())
-		if resume = s.release; err != nil {
+		resume = s.release
+		if err != nil {
 			return resume, err
 		}
 	}
@@ -106,7 +107,8 @@ func (s *saver) pauseBetweenAllSaves(ctx context.Context, c *capture) (resume fu
 			own.SettledAt = own.SettledAt.Add(q.period)
 		}
 		var reports []report
-		if reports, err = c.meeting.barrier(ctx, own); err != nil || atRest(reports) {
+		reports, err = c.meeting.barrier(ctx, own)
+		if err != nil || atRest(reports) {
 			return resume, err
 		}
 		if cuts == maxCuts {

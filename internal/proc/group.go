@@ -49,7 +49,8 @@ func NewGroup(cleanup ...string) (*Group, error) {
 func (g *Group) Start(cmd *exec.Cmd) (err error) {
 	request := newRequest(cmd)
 	request.Cleanup = g.cleanup
-	if request.Dir, err = filepath.Abs(cmd.Dir); err != nil || cmd.Err != nil {
+	request.Dir, err = filepath.Abs(cmd.Dir)
+	if err != nil || cmd.Err != nil {
 		return cmp.Or(cmd.Err, err)
 	}
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)

@@ -43,7 +43,8 @@ func (e Event) String() string {
 	case EventBegan:
 		return e.Component + ": " + e.Operation
 	case EventObserved, EventFinished:
-		if line = e.State; e.Kind == EventObserved {
+		line = e.State
+		if e.Kind == EventObserved {
 			line = "found " + line
 		}
 		if e.Address != "" && e.State == "started" {

@@ -40,7 +40,8 @@ func (r *reader) readNodes(templates *yaml.Node) {
 	copied := map[*nodeTemplate]bool{}
 	for _, n := range r.nodes {
 		r.applyCopy(n, copied)
-		if n.lineage = r.lineage(nodeTypes, "", r.get(n.body, "type")); n.lineage == nil {
+		n.lineage = r.lineage(nodeTypes, "", r.get(n.body, "type"))
+		if n.lineage == nil {
 			r.warn(n.key, "node %q has no type", n.key.Value)
 		}
 		n.properties = r.properties(n.lineage, n.body)

@@ -150,7 +150,8 @@ func (r *reader) names(n *yaml.Node, key string) []string {
 }
 
 func (r *reader) cost(n *yaml.Node) (cost int) {
-	if n = r.evaluate(nil, n, 0); n != nil && (n.Tag != "!!int" || n.Decode(&cost) != nil || cost < 1) {
+	n = r.evaluate(nil, n, 0)
+	if n != nil && (n.Tag != "!!int" || n.Decode(&cost) != nil || cost < 1) {
 		r.fail(n, "a cost must be a whole number from 1")
 	}
 	return cost

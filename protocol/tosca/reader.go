@@ -142,7 +142,8 @@ func (r *reader) parse(source io.Reader) (*yamlfile.Document, error) {
 		return nil, errors.New("this is a tar archive, and a CSAR is read only as zip; unpack it, or pack it with zip")
 	}
 	// The minimum bounds the number of files.
-	if r.bytesLeft -= max(int64(len(data)), 1024); r.bytesLeft < 0 {
+	r.bytesLeft -= max(int64(len(data)), 1024)
+	if r.bytesLeft < 0 {
 		return nil, fmt.Errorf("%w: the limit is %d MiB with imports", input.ErrTooLarge, yamlfile.MaxBytes>>20)
 	}
 	return yamlfile.Parse(data)
@@ -187,7 +188,8 @@ func (r *reader) warn(at *yaml.Node, format string, args ...any) {
 
 // spend counts work, and reports whether reading may go on.
 func (r *reader) spend(at *yaml.Node, work int) bool {
-	if r.work += work; r.work > maxWork {
+	r.work += work
+	if r.work > maxWork {
 		r.fail(at, "%w: inheritance, copies and functions expand too far", input.ErrTooLarge)
 	}
 	return r.err == nil

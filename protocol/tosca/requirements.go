@@ -39,7 +39,8 @@ func (r *reader) bindRequirements() {
 				}
 				requirement := r.requirement(n, name.Value, details, target)
 				if requirement.Host && target != host {
-					if requirement.Host = host == nil && joinStacks(n, target); requirement.Host {
+					requirement.Host = host == nil && joinStacks(n, target)
+					if requirement.Host {
 						host = target
 					} else {
 						r.warn(name, "node %q already has a host or would be hosted on itself; %q counts as a plain dependency", n.key.Value, target.key.Value)
@@ -127,7 +128,8 @@ func (r *reader) requirement(n *nodeTemplate, name string, details *yaml.Node, t
 		if r.evaluate(n, cascade, 0).Decode(&cascades) != nil {
 			r.fail(cascade, "cascade must be true or false")
 		}
-		if requirement.NoCascade = !cascades; requirement.NoCascade && requirement.Host {
+		requirement.NoCascade = !cascades
+		if requirement.NoCascade && requirement.Host {
 			r.fail(cascade, "node %q: a host cannot opt out of cascading", n.key.Value)
 		}
 	}

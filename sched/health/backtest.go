@@ -55,7 +55,8 @@ func Backtest(fleets []Fleet) Score {
 	}
 	n := float64(max(score.Predictions, 1))
 	score.Brier, score.ConstantBrier, score.HindsightBrier = score.Brier/n, score.ConstantBrier/n, score.HindsightBrier/n
-	if score.AUC /= ranked; ranked == 0 {
+	score.AUC /= ranked
+	if ranked == 0 {
 		score.AUC = 0.5
 	}
 	return score

@@ -159,7 +159,8 @@ func (tl timeline) fit(now time.Time) *OutageModel {
 		firstExposure += fadedDays(ago(tl.first), ago(outages[0].Start))
 		outages = outages[max(firstAfter(outages, now.Add(-outageMemory))-1, 0):]
 		for i, o := range outages {
-			if n.down = o.End.IsZero() || o.End.After(now); n.down {
+			n.down = o.End.IsZero() || o.End.After(now)
+			if n.down {
 				break
 			}
 			if i+1 == len(outages) || outages[i+1].Start.After(now) {

@@ -110,7 +110,8 @@ func classOf(changes []StateChange) State {
 		if changes[i].State != Available {
 			continue
 		}
-		if exits[change.State]++; exits[change.State] >= exits[class] {
+		exits[change.State]++
+		if exits[change.State] >= exits[class] {
 			class = change.State
 		}
 	}

@@ -101,7 +101,8 @@ func (s Search) rank(runs []Run, limit int) (tried []trial, best int) {
 	}
 	curve, fits := fitCurve(tried, cmp.Or(s.Noise, 0.05))
 	for i, t := range tried {
-		if tried[i].expected = t.typical(); fits {
+		tried[i].expected = t.typical()
+		if fits {
 			tried[i].expected = curve.at(t.degree)
 		}
 		const rounding = 1e-9 // a tie goes to the lower degree

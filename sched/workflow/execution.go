@@ -116,7 +116,8 @@ func (e *execution) step() error {
 	e.now = at
 	switch w := &e.workers[next]; {
 	case w.wake > at:
-		if e.outages++; e.outages > maxOutages {
+		e.outages++
+		if e.outages > maxOutages {
 			return invalid("processors fail so often that a run makes no headway")
 		}
 		e.changeAvailability(next)
@@ -144,7 +145,8 @@ func (e *execution) startNext(processor int) {
 			if e.states[task].waitingFor > 0 {
 				return
 			}
-			if w.wake = e.inputsAt(e.winners, task, processor); w.wake > e.now {
+			w.wake = e.inputsAt(e.winners, task, processor)
+			if w.wake > e.now {
 				return
 			}
 		}
@@ -161,7 +163,8 @@ func (e *execution) start(task, processor int) {
 	w, state, length := &e.workers[processor], &e.states[task], e.runTime(task, processor)
 	w.current = placement{task, processor, e.now, e.now + length}
 	share, doomed := e.scenario.failurePoint(task, state.runs)
-	if w.wake, w.doomed = w.current.end, doomed; doomed {
+	w.wake, w.doomed = w.current.end, doomed
+	if doomed {
 		w.wake = e.now + math.Floor(share*length)
 	}
 	state.queued--
@@ -205,7 +208,8 @@ func (e *execution) changeAvailability(processor int) {
 	w := &e.workers[processor]
 	// An outage without length kills the running copy and leaves the schedule good.
 	lasts := w.outage.to > w.outage.from
-	if w.down = !w.down && lasts; !w.down {
+	w.down = !w.down && lasts
+	if !w.down {
 		w.outage = e.scenario.outages[processor]()
 	}
 	if w.busy() {

@@ -126,13 +126,15 @@ func (g *Graph) sort() error {
 	waiting := make([]int, g.Len())
 	g.sorted = make([]int, 0, g.Len())
 	for i, parents := range g.parents {
-		if waiting[i] = len(parents); waiting[i] == 0 {
+		waiting[i] = len(parents)
+		if waiting[i] == 0 {
 			g.sorted = append(g.sorted, i)
 		}
 	}
 	for next := 0; next < len(g.sorted); next++ {
 		for _, child := range g.children[g.sorted[next]] {
-			if waiting[child.task]--; waiting[child.task] == 0 {
+			waiting[child.task]--
+			if waiting[child.task] == 0 {
 				g.sorted = append(g.sorted, child.task)
 			}
 		}

@@ -57,7 +57,8 @@ func (r ResubmissionImpact) Impacts(ctx context.Context, g *Graph, p Platform) (
 		largest = max(largest, delay)
 	}
 	for task, delay := range impacts {
-		if impacts[task] = delay / largest; delay <= tolerance {
+		impacts[task] = delay / largest
+		if delay <= tolerance {
 			impacts[task] = 0
 		}
 	}
@@ -157,7 +158,8 @@ func (l *lister) grantReplicas(ctx context.Context, order []int, impacts []float
 				continue
 			}
 			trials--
-			if replicas[task]++; l.place(order) <= limit && l.slowReplicas() == 0 {
+			replicas[task]++
+			if l.place(order) <= limit && l.slowReplicas() == 0 {
 				refusals = 0
 			} else {
 				replicas[task]--

@@ -82,7 +82,8 @@ func (t *timeline) insert(node, added int32) int32 {
 	}
 	g, top := &t.gaps[node], node
 	if t.gaps[added].before(*g) {
-		if g.left = t.insert(g.left, added); heapKey(g.left) > heapKey(node) {
+		g.left = t.insert(g.left, added)
+		if heapKey(g.left) > heapKey(node) {
 			top = g.left
 			g.left, t.gaps[top].right = t.gaps[top].right, node
 		}

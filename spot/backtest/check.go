@@ -146,7 +146,8 @@ func coverage(promises []promise) Coverage {
 	}
 	kept, safe := 0, make([]time.Duration, len(promises))
 	for i, p := range promises {
-		if safe[i] = p.safe; p.kept {
+		safe[i] = p.safe
+		if p.kept {
 			kept++
 		}
 	}
@@ -162,7 +163,8 @@ func successRates(promises []promise) (rates [7][24]float64) {
 	}
 	for weekday := range cells {
 		for hour, cell := range cells[weekday] {
-			if rates[weekday][hour] = -1; len(cell) > 0 {
+			rates[weekday][hour] = -1
+			if len(cell) > 0 {
 				rates[weekday][hour] = coverage(cell).Coverage
 			}
 		}

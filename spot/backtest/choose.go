@@ -112,7 +112,8 @@ func (j *job) considerMoving() {
 	if j.deadlines != nil {
 		// A move must be one that the deadline would allow a task with no instance.
 		p := j.progress(open)
-		if p.Mode = spot.Waiting; j.deadlines.Decide(p).Mode != spot.OnSpot {
+		p.Mode = spot.Waiting
+		if j.deadlines.Decide(p).Mode != spot.OnSpot {
 			return
 		}
 	}

@@ -60,7 +60,8 @@ func runController(ctx context.Context, l *ledger, start instant, memory core.Me
 	for nextTest := start.Truncate(testPause) + testPause; !c.over(c.now) && ctx.Err() == nil; inputs = nil {
 		next, err := c.settle(ctx, inputs)
 		if err != nil || c.ended {
-			if l.elapsed = c.saves.finishedAt - start; l.elapsed < 0 {
+			l.elapsed = c.saves.finishedAt - start
+			if l.elapsed < 0 {
 				l.ending = hopeless
 			}
 			return err

@@ -166,7 +166,8 @@ func (j *job) workOnSpot(until instant) {
 	case j.now == j.death:
 		j.revoke()
 	case j.now >= j.notice:
-		if j.notice = timeline.Never; j.unsaved > 0 {
+		j.notice = timeline.Never
+		if j.unsaved > 0 {
 			j.checkpoint()
 		}
 	case j.now == due && j.unsaved > 0:
@@ -224,7 +225,8 @@ func (j *job) checkpoint() bool {
 		j.revoke()
 		return false
 	}
-	if j.pay(end); j.mode == spot.OnSpot {
+	j.pay(end)
+	if j.mode == spot.OnSpot {
 		j.plan()
 	}
 	return true

@@ -81,7 +81,8 @@ func bestRoute(spells []spell, worth, overhead float64) route {
 				r = fresh
 			}
 			r.cost, r.hours = r.cost+s.prices[i]*s.hours, r.hours+s.hours
-			if ending[i] = r; profit(r) > profit(best) {
+			ending[i] = r
+			if profit(r) > profit(best) {
 				best = r
 			}
 		}

@@ -159,7 +159,8 @@ type numberedObject struct {
 func (s *Store) numbered(ctx context.Context, folder string) (objects []numberedObject, err error) {
 	// A folder bucket's listing fails when a write under way renames its temporary file.
 	for range 5 {
-		if objects, err = s.listOnce(ctx, folder); !errors.Is(err, fs.ErrNotExist) {
+		objects, err = s.listOnce(ctx, folder)
+		if !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 	}

@@ -238,7 +238,8 @@ type sizeValue int64
 
 func (s *sizeValue) UnmarshalYAML(node *yaml.Node) error {
 	parsed, err := units.ParseBytes(node.Value)
-	if *s = sizeValue(parsed); node.Tag != "!!str" && 0 < parsed && parsed < 1<<20 {
+	*s = sizeValue(parsed)
+	if node.Tag != "!!str" && 0 < parsed && parsed < 1<<20 {
 		err = fmt.Errorf("%s needs a unit, as in %[1]sGiB", node.Value)
 	}
 	return atLine(node, err)

@@ -125,7 +125,8 @@ func (h *headedWriter) Write(p []byte) (int, error) {
 		return 0, nil
 	}
 	if heading := h.next; heading != h.last {
-		if h.last = heading; h.midLine {
+		h.last = heading
+		if h.midLine {
 			heading = "\n" + heading
 		}
 		if _, err := io.WriteString(h.w, heading); err != nil {

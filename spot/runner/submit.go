@@ -74,7 +74,8 @@ var errRaced = errors.New("the job was changed meanwhile; submit it again")
 
 func (r *Runner) submit(ctx context.Context, job Job, opts JobOptions) (w *watch, err error) {
 	for range 3 {
-		if w, err = r.submitOnce(ctx, job, opts); !errors.Is(err, errRaced) {
+		w, err = r.submitOnce(ctx, job, opts)
+		if !errors.Is(err, errRaced) {
 			break
 		}
 	}

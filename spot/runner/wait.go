@@ -206,7 +206,8 @@ func (f *follower) look(ctx context.Context, w *watch) (ended bool, err error) {
 	}
 	ended = job.Request.Standing(job.Job) != core.JobRunning
 	if f.session == nil && !ended {
-		if f.session, err = f.join(ctx, false); errors.Is(err, ErrLocked) {
+		f.session, err = f.join(ctx, false)
+		if errors.Is(err, ErrLocked) {
 			err = nil
 		}
 	}

@@ -67,7 +67,8 @@ func startFromPath(path string) time.Time {
 
 // providerOf names the cloud whose zones are spelt like zone, if that tells.
 func providerOf(zone string) string {
-	if zone = strings.ToLower(zone); awsRegion.MatchString(zone) || awsZoneID.MatchString(zone) {
+	zone = strings.ToLower(zone)
+	if awsRegion.MatchString(zone) || awsZoneID.MatchString(zone) {
 		return "aws"
 	}
 	return ""

@@ -75,7 +75,8 @@ func (d Driver) runAtScale(b *testing.B) (Rig, runner.Report) {
 			if e.Kind != runner.EventLaunched {
 				return
 			}
-			if launched++; launched == scaleInstances {
+			launched++
+			if launched == scaleInstances {
 				assert.Len(b, rig.Billed(), scaleInstances)
 				for i, vm := range rig.Cloud.VMs() {
 					if i%10 == 0 {

@@ -64,7 +64,8 @@ func (m *Manager) CheckFile(name, file string) error {
 	} else if err != nil || stored.File == "" {
 		return err
 	}
-	if file, err = filepath.Abs(file); err != nil || file == stored.File {
+	file, err = filepath.Abs(file)
+	if err != nil || file == stored.File {
 		return err
 	}
 	given, givenErr := os.Stat(file)

@@ -107,7 +107,8 @@ func number(value *yaml.Node) (n float64, ok bool) {
 func count(target *int) setter {
 	return func(value *yaml.Node) error {
 		n, ok := number(value)
-		if *target = int(n); !ok || n != math.Trunc(n) {
+		*target = int(n)
+		if !ok || n != math.Trunc(n) {
 			return errors.New("must be a whole number, not negative")
 		}
 		return nil
@@ -127,7 +128,8 @@ func cpus(target *float64) setter {
 func duration(target *time.Duration) setter {
 	return func(value *yaml.Node) (err error) {
 		// TOSCA writes a space before the unit.
-		if *target, err = units.ParseDuration(strings.ReplaceAll(yamlfile.Text(value), " ", "")); *target < 0 {
+		*target, err = units.ParseDuration(strings.ReplaceAll(yamlfile.Text(value), " ", ""))
+		if *target < 0 {
 			return errors.New("must not be negative")
 		}
 		return err

@@ -140,7 +140,8 @@ func New(component string, program heal.Program, site Site, opts Options) (*Cont
 		return nil, errors.New("a site needs an application's name, a provider, a bucket and the bucket's URL")
 	}
 	if opts.Poll <= 0 {
-		if opts.Poll = 2 * time.Second; strings.HasPrefix(site.BucketURL, "file:") {
+		opts.Poll = 2 * time.Second
+		if strings.HasPrefix(site.BucketURL, "file:") {
 			opts.Poll = 50 * time.Millisecond
 		}
 	}

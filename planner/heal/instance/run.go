@@ -152,7 +152,8 @@ func (c *Controller) bringUp(ctx context.Context, s *state, check heal.Check) er
 		case c.fleet.track(s).Address == "":
 			return fmt.Errorf("instance %s has no address", s.Instance)
 		}
-		if s.Host, began = c.fleet.track(s).Address, cmp.Or(began, time.Now()); !probe.Settled(check, began) {
+		s.Host, began = c.fleet.track(s).Address, cmp.Or(began, time.Now())
+		if !probe.Settled(check, began) {
 			return errors.New("it has only just started")
 		}
 		return probe.Network(ctx, check, s.address())
@@ -160,7 +161,8 @@ func (c *Controller) bringUp(ctx context.Context, s *state, check heal.Check) er
 	if err != nil {
 		return err
 	}
-	if s.Ready = true; len(check.Exec) > 0 {
+	s.Ready = true
+	if len(check.Exec) > 0 {
 		s.Control.Attempts[1] = checker(s, roleWatch, untilFailing, check)
 	}
 	return c.order(ctx, s)

@@ -187,7 +187,8 @@ func stuck(deployment *appsv1.Deployment) error {
 func address(service *corev1.Service) string {
 	host := service.Spec.ClusterIP
 	if service.Spec.Type == corev1.ServiceTypeLoadBalancer {
-		if host = ""; len(service.Status.LoadBalancer.Ingress) > 0 {
+		host = ""
+		if len(service.Status.LoadBalancer.Ingress) > 0 {
 			ingress := service.Status.LoadBalancer.Ingress[0]
 			host = cmp.Or(ingress.IP, ingress.Hostname)
 		}

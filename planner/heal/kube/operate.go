@@ -137,7 +137,8 @@ func (c *Controller) whyUnavailable(ctx context.Context) error {
 	for _, pod := range pods {
 		for _, container := range pod.Status.ContainerStatuses {
 			if waiting := container.State.Waiting; waiting != nil {
-				switch err = fmt.Errorf("pod %s: %s: %s", pod.Name, waiting.Reason, waiting.Message); waiting.Reason {
+				err = fmt.Errorf("pod %s: %s: %s", pod.Name, waiting.Reason, waiting.Message)
+				switch waiting.Reason {
 				case "CrashLoopBackOff", "ImagePullBackOff", "InvalidImageName":
 					if !throttledPull.MatchString(waiting.Message) {
 						return backoff.Permanent(err)

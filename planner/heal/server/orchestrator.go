@@ -74,7 +74,8 @@ func (s *Server) postApp(w http.ResponseWriter, r *http.Request) error {
 	}
 	go func() {
 		err := deployment.Up(ctx)
-		if deployment.Close(); ctx.Err() == nil && !errors.Is(err, app.ErrTakenDown) {
+		deployment.Close()
+		if ctx.Err() == nil && !errors.Is(err, app.ErrTakenDown) {
 			s.opts.Logger.Warn("supervision has ended", "app", application.Name, "error", err)
 		}
 		s.retire(posted, err)

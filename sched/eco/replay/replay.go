@@ -147,7 +147,8 @@ func (r *run) maintain() error {
 	if err := r.ledger.apply(maintainer.Maintain(r.now(), int(r.allowance))); err != nil {
 		return fmt.Errorf("maintaining: %w", err)
 	}
-	if r.allowance -= float64(r.ledger.result.Migrations - before); r.allowance < 0 {
+	r.allowance -= float64(r.ledger.result.Migrations - before)
+	if r.allowance < 0 {
 		return errors.New("maintaining: more migrations than the budget allows")
 	}
 	return nil

@@ -44,7 +44,8 @@ func (p *Profile) graph() (stageGraph, error) {
 			continue
 		}
 		for _, t := range stage.Tasks {
-			if total += float64(t); t < 0 || total >= math.MaxInt64 {
+			total += float64(t)
+			if t < 0 || total >= math.MaxInt64 {
 				return g, fmt.Errorf("%w: the task times of stage %d are out of range", ErrInvalid, stage.ID)
 			}
 		}

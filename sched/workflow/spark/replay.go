@@ -55,13 +55,15 @@ func (r *replay) run(slots int) time.Duration {
 			node := r.ready[0].node
 			state, tasks := &r.states[node], r.stages[node].Tasks
 			heap.Push(&r.running, entry{now + int64(tasks[state.launched]), node})
-			if state.launched++; state.launched == len(tasks) {
+			state.launched++
+			if state.launched == len(tasks) {
 				heap.Pop(&r.ready)
 			}
 		}
 		for now = r.running[0].key; len(r.running) > 0 && r.running[0].key == now; {
 			node := heap.Pop(&r.running).(entry).node
-			if r.states[node].finished++; r.states[node].finished == len(r.stages[node].Tasks) {
+			r.states[node].finished++
+			if r.states[node].finished == len(r.stages[node].Tasks) {
 				r.close(node)
 			}
 		}
@@ -79,7 +81,8 @@ func (r *replay) open(node int) {
 
 func (r *replay) close(node int) {
 	for _, child := range r.Children(node) {
-		if r.states[child].waitingFor--; r.states[child].waitingFor == 0 {
+		r.states[child].waitingFor--
+		if r.states[child].waitingFor == 0 {
 			r.open(child)
 		}
 	}

@@ -167,7 +167,8 @@ func (t *task) idleNodes() (most []*lease) {
 		if len(l.attempts) > 0 || !l.available() || !l.serves(t.class, j.spec.OnDemand) || t.shuns(l) || j.now().Before(j.shortages[l.Spec.Market].until) {
 			continue
 		}
-		if byMarket[l.Spec.Market] = append(byMarket[l.Spec.Market], l); len(byMarket[l.Spec.Market]) > len(most) {
+		byMarket[l.Spec.Market] = append(byMarket[l.Spec.Market], l)
+		if len(byMarket[l.Spec.Market]) > len(most) {
 			most = byMarket[l.Spec.Market]
 		}
 	}

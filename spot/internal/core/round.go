@@ -74,7 +74,8 @@ func (a *attempt) placeInGroup(orders *wire.Attempt) {
 	for _, node := range t.nodes() {
 		orders.Node.Members = append(orders.Node.Members, wire.Member{Attempt: AttemptPrefix(t.job.id, node.ID), Instance: node.Node.InstancePrefix})
 	}
-	if orders.Schedule = t.nodes()[0].Schedule; t.savedWork() < t.undisturbedUntil {
+	orders.Schedule = t.nodes()[0].Schedule
+	if t.savedWork() < t.undisturbedUntil {
 		orders.Schedule.At = []time.Duration{t.undisturbedUntil}
 	}
 	switch {

@@ -21,7 +21,8 @@ func (l *Line) Merge(prices int, priceAt func(int) (Instant, float64), states in
 		if next > now {
 			l.Append(now, price, available)
 		}
-		switch now = next; now {
+		now = next
+		switch now {
 		case Never:
 			return
 		case priceTime:

@@ -40,7 +40,8 @@ is adopted too.`,
 			var err error
 			show, deployed := progress(cmd.ErrOrStderr()), false
 			manager, err = flags.manager(cmd, func(event heal.Event) {
-				if show(event); event.Kind == heal.EventConverged && !deployed && !once {
+				show(event)
+				if event.Kind == heal.EventConverged && !deployed && !once {
 					deployed = true
 					if _, err := printStatus(cmd, manager, application.Name); err != nil {
 						cli.Logger(cmd).Warn("cannot print the status", "error", err)
@@ -70,7 +71,8 @@ is adopted too.`,
 			if once {
 				run = deployment.Start
 			}
-			switch err = errors.Join(run(cmd.Context()), deployment.Close()); {
+			err = errors.Join(run(cmd.Context()), deployment.Close())
+			switch {
 			case err == nil:
 				status, err := printStatus(cmd, manager, application.Name)
 				if err == nil && !status.Converged {

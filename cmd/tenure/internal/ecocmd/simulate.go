@@ -116,7 +116,8 @@ func (s *simulation) readHosts() ([]eco.Host, error) {
 	for _, h := range all {
 		// Keeping hosts evenly through each class thins every sector alike.
 		n := seen[h.Class]
-		if seen[h.Class]++; math.Ceil((n+1)*s.scale) == math.Ceil(n*s.scale) {
+		seen[h.Class]++
+		if math.Ceil((n+1)*s.scale) == math.Ceil(n*s.scale) {
 			continue
 		}
 		if s.sectors > 0 {

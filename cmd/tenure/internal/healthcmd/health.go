@@ -106,7 +106,8 @@ func checkFleetSize(fleets []health.Fleet, size int) error {
 		for _, outage := range fleet.Outages {
 			named[outage.Node] = true
 		}
-		if delete(named, ""); size > 0 && fleet.Size == size && len(named) > size {
+		delete(named, "")
+		if size > 0 && fleet.Size == size && len(named) > size {
 			return fmt.Errorf("--nodes is %d, but the outages of one fleet name %d nodes", size, len(named))
 		}
 	}

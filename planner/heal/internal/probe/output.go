@@ -46,7 +46,8 @@ func hide(line string, secrets map[string]string) string {
 	var parts []string
 	for _, secret := range secrets {
 		for _, part := range strings.FieldsFunc(secret, func(r rune) bool { return r == '\r' || r == '\n' }) {
-			if part = strings.TrimSpace(part); part != "" {
+			part = strings.TrimSpace(part)
+			if part != "" {
 				parts = append(parts, part)
 			}
 		}

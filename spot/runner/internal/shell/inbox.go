@@ -118,11 +118,13 @@ func (c *Controller) beginLoads(ctx context.Context) {
 // load runs beside the loop. That is safe, since nothing writes the records of a job that is not in the core.
 func (c *Controller) load(ctx context.Context, id string) (l load) {
 	l.id = id
-	if l.Stored, l.err = core.LoadHeader(ctx, c.Store, id); l.err != nil {
+	l.Stored, l.err = core.LoadHeader(ctx, c.Store, id)
+	if l.err != nil {
 		l.Request = nil
 		return l
 	}
-	if l.err = l.LoadBody(ctx, c.Store); errors.Is(l.err, record.ErrDamaged) {
+	l.err = l.LoadBody(ctx, c.Store)
+	if errors.Is(l.err, record.ErrDamaged) {
 		l.Leases, _ = core.Leases.Intact(ctx, c.Store, id) // they only tell whether it can end at once
 	}
 	if l.err == nil {
