@@ -116,17 +116,25 @@ func (KeepSlack) Decide(p Progress) Move {
 // reserve is the slack that doing the rest of the work on spot may well use up.
 // A market that has run dry tends to come back fitfully, whatever its usual lifetime.
 func (p Progress) reserve() time.Duration {
-	const fitfulLifetime, largestShare = 2 * time.Hour, 0.2
+	const fitfulLifetime, largestShare = 2 * time.Hour, 0.4
 	return time.Duration(float64(p.Task.Work) * min(largestShare, redoRate(p.Task, fitfulLifetime)-1))
 }
 
-// spotPays reports whether leaving an on-demand instance is expected to save money.
-// Slack counts as money too: an hour of it could be spent waiting for an hour on spot.
+// slackWorth is the hours of work on spot that an hour of slack could buy later: one by waiting
+// for capacity or, where slack is short, a share of the work that each hour of it must carry.
+func (p Progress) slackWorth() float64 {
+	const share = 0.4
+	work := p.Task.Work - p.Unsaved
+	slack := max(p.TimeLeft-work-p.Task.Restart, time.Minute)
+	return max(1, share*float64(work)/float64(slack))
+}
+
+// spotPays reports whether leaving an on-demand instance is expected to save more than the slack that it uses is worth.
 func (p Progress) spotPays() bool {
 	t := p.Task
 	t.Work, t.Startup, t.Notice, t.MissedNotices = t.Work-p.Unsaved, t.Restart, p.Spot.Notice, p.Spot.MissedNotices
 	s := newOutlook(p.Spot.Forecast).pace(t)
 	changeovers := t.Checkpoint.Minutes() + (1-s.finished)*t.Restart.Minutes()
 	saving := (s.kept-changeovers)*p.OnDemandPrice - s.lived*p.Spot.Price
-	return saving > (s.lived-s.kept+changeovers)*max(0, p.OnDemandPrice-p.Spot.Price)
+	return saving > p.slackWorth()*(s.lived-s.kept+changeovers)*max(0, p.OnDemandPrice-p.Spot.Price)
 }

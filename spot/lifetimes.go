@@ -24,6 +24,7 @@ func (s *sightings) each(now timeline.Instant, most int, f func(life)) {
 	for _, l := range s.lives[max(0, known-most):known] {
 		if l.lived > now-l.start {
 			l.lived, l.died = now-l.start, false
+			l.share = s.overlap.share(l)
 		}
 		l.weight = cbr.Recency(now-l.start-l.lived, lifetimeHalfLife)
 		f(l)
@@ -52,7 +53,7 @@ func newSurvey(q Query, now, launched timeline.Instant, own *sightings, relative
 	}
 	addRunning := func(age time.Duration, count int) {
 		if age > 0 && count > 0 {
-			s.running = append(s.running, life{start: now - age, lived: age, calm: own.watchAt(now-age, now-age).calm, weight: float64(count)})
+			s.running = append(s.running, life{start: now - age, lived: age, calm: own.watchAt(now-age, now-age).calm, weight: float64(count), share: 1 / float64(count)})
 		}
 	}
 	if q.Running > 0 {
@@ -78,7 +79,7 @@ func (s *survey) eachBorrowed(f func(life)) {
 func (s *survey) enter(t *lifeTable, l life, weight float64) {
 	var from float64
 	if s.runsDry {
-		from = l.calm
+		from, weight = l.calm, weight*l.share
 		t.add(binOf(from), from, -weight, false)
 	}
 	until := from + l.lived.Minutes()
@@ -115,7 +116,7 @@ func (s *survey) estimate(p prior, weigh weigher, hour uint8) estimate {
 
 	// Each step keeps more detail than the last: the level and the shape in related
 	// markets, the same in this one, sharp features, and the time of day.
-	const strength = 3
+	const strength = 10
 	lent, pooled := borrowed.evidence(0), all.evidence(0)
 	hazards, known := p.hazards(calm), p.strength()
 	if len(s.relatives) > 0 {

@@ -107,3 +107,12 @@ func TestRefusalsGiveTheSameForecastHoweverTheyAreTold(t *testing.T) {
 	require.Equal(t, piecemeal.Forecast(spot.Query{Market: east}), loaded.Forecast(spot.Query{Market: east}))
 	require.Greater(t, loaded.Forecast(spot.Query{Market: east}).Shortage, 0.5)
 }
+
+func TestInstancesThatOneShortageEndsAreOneObservation(t *testing.T) {
+	hour := func(instances int) float64 {
+		h := lives(east, instances, 0, 10*time.Minute, true)
+		h.Refusals = []time.Time{synth.Start.Add(11 * time.Minute)}
+		return model(t, h).Forecast(spot.Query{Market: east, Now: synth.Start.Add(30 * time.Minute)}).Survival(time.Hour)
+	}
+	require.InDelta(t, hour(1), hour(16), 1e-9)
+}

@@ -63,6 +63,8 @@ type life struct {
 	died   bool
 	calm   float64
 	weight float64
+	// share is its part in what the instances that ran beside it saw together.
+	share float64
 }
 
 // sightings are a market's lifetimes and refusals, in the order of time. They do not change once made.
@@ -70,6 +72,7 @@ type sightings struct {
 	lives        []life
 	watches      []watch // after each launch, revocation and refusal
 	firstRefusal timeline.Instant
+	overlap      overlap
 }
 
 func (mm *marketModel) sighted() *sightings {
@@ -96,6 +99,10 @@ func newSightings(h History) *sightings {
 			events = append(events, event{s.lives[i].start + l.Duration, -1})
 		}
 	}
+	s.overlap = newOverlap(s.lives)
+	for i, l := range s.lives {
+		s.lives[i].share = s.overlap.share(l)
+	}
 	slices.SortStableFunc(events, func(a, b event) int { return cmp.Compare(a.at, b.at) })
 	s.watches = make([]watch, 0, len(events))
 	for _, e := range events {
@@ -117,7 +124,7 @@ func (s *sightings) refusedAt(t timeline.Instant) *sightings {
 		return nil
 	}
 	// Those who still read s see none of what is appended.
-	return &sightings{s.lives, append(s.watches, s.latest(len(s.watches), t).ranDry()), min(s.firstRefusal, t)}
+	return &sightings{s.lives, append(s.watches, s.latest(len(s.watches), t).ranDry()), min(s.firstRefusal, t), s.overlap}
 }
 
 func (w watch) ranDry() watch {

@@ -39,7 +39,7 @@ type controller struct {
 }
 
 // runController replays one job from what a state has learnt.
-func runController(ctx context.Context, l *ledger, start instant, memory core.Memory, state *record.Memory) (err error) {
+func runController(ctx context.Context, l *ledger, deadlines spot.DeadlinePolicy, start instant, memory core.Memory, state *record.Memory) (err error) {
 	c := &controller{state: state, cloud: &cloud{
 		ledger: l, now: start, orders: map[string]wire.Control{},
 		saves: saves{work: map[string]time.Duration{}, newest: map[string]checkpoint.Info{}},
@@ -56,7 +56,7 @@ func runController(ctx context.Context, l *ledger, start instant, memory core.Me
 		c.estimator.Retain(known.Market, known.Lifetime)
 	}
 	c.core = core.New(core.Config{State: "replay", Estimator: c.estimator, Memory: memory, Random: rand.New(rand.NewPCG(0, uint64(start)))})
-	inputs := []core.Input{c.job()}
+	inputs := []core.Input{c.job(deadlines)}
 	for nextTest := start.Truncate(testPause) + testPause; !c.over(c.now) && ctx.Err() == nil; inputs = nil {
 		next, err := c.settle(ctx, inputs)
 		if err != nil || c.ended {
@@ -81,11 +81,11 @@ func (c *controller) At(string) fleet.Time {
 	return fleet.Time{Wall: now, Market: now}
 }
 
-func (c *controller) job() core.Loaded {
+func (c *controller) job(deadlines spot.DeadlinePolicy) core.Loaded {
 	t := c.opts.Task
 	spec := core.Spec{
 		Bag: 1, Like: core.TaskSpec{Work: t.Work, Orders: wire.Attempt{Checkpoint: wire.Checkpoint{Mode: "request"}}},
-		Deadline: c.opts.Deadline, DeadlinePolicy: spot.KeepSlack{}, Bidding: markets.Bidding{Bid: c.group.markets[0].bid},
+		Deadline: c.opts.Deadline, DeadlinePolicy: deadlines, Bidding: markets.Bidding{Bid: c.group.markets[0].bid},
 		// In a Spec 0 means unknown.
 		CheckpointCost: cmp.Or(t.Checkpoint, time.Nanosecond), Restart: cmp.Or(t.Restart, time.Nanosecond),
 		MaxInterval: t.MaxInterval, CheckpointPolicy: spot.Optimal{}, Parallel: 1, Failures: 1,
@@ -197,7 +197,7 @@ func (c *career) memoryAt(ctx context.Context, g *group, opts *Options, at insta
 	}
 	for last := len(c.ends) - 1; c.ends[last] < at; last++ {
 		l := newLedger(g, opts, c.ends[last])
-		if err := runController(ctx, l, c.ends[last], c.memories[last], &c.state); err != nil {
+		if err := runController(ctx, l, spot.KeepSlack{}, c.ends[last], c.memories[last], &c.state); err != nil {
 			return core.Memory{}, err
 		}
 		memory, err := core.LoadMemory(ctx, &c.state)

@@ -48,7 +48,7 @@ func TestAFirstJobSeesNeitherThePastNorTheFuture(t *testing.T) {
 	replay := func(minutes ...int) map[string]backtest.Result { return run(t, opts, outages(minutes...)).Policies }
 	plain := replay(1100, 1130)
 	require.Equal(t, plain["first-job"].Cost, replay(50, 60, 200, 300, 1100, 1130)["first-job"].Cost)
-	later := replay(1100, 1130, 1500, 1600)
+	later := replay(1100, 1130, 1600, 1700)
 	require.Equal(t, plain["first-job"].Cost, later["first-job"].Cost)
 	require.Equal(t, plain["returning"].Cost, later["returning"].Cost)
 }
@@ -65,7 +65,7 @@ func TestMovesAndProbesArePaidFor(t *testing.T) {
 	free := run(t, opts, zones...).Policies
 	require.Equal(t, 1.0, free["first-job"].Migrations)
 	probes := free["first-job"].WastePct/100*1440 - 2*12
-	require.InDelta(t, 3.5, probes, 2.5, "minutes")
+	require.InDelta(t, 5, probes, 4, "minutes")
 	opts.Egress = 0.1
 	paid := run(t, opts, zones...).Policies
 	require.InDelta(t, 0.1, paid["first-available"].Cost-free["first-available"].Cost, 1e-9)

@@ -171,7 +171,7 @@ func (g *group) replayJob(ctx context.Context, s *strategy, start instant, opts 
 			memory, err = g.career.memoryAt(ctx, g, opts, start)
 		}
 		if err == nil {
-			err = runController(ctx, l, start, memory, nil)
+			err = runController(ctx, l, cmp.Or[spot.DeadlinePolicy](s.deadlines, spot.KeepSlack{}), start, memory, nil)
 		}
 	default:
 		j := &job{strategy: s, ledger: l, deadline: start + opts.Deadline, now: start, task: opts.Task}

@@ -103,6 +103,7 @@ func strategies(o Options, markets []*market) ([]strategy, error) {
 	}{
 		{strategy{name: "first-job", schedule: spot.Optimal{}, user: newcomer}, likeACloud},
 		{strategy{name: "returning", schedule: spot.Optimal{}, user: returning}, likeACloud},
+		{strategy{name: "first-job-uniform", schedule: spot.Optimal{}, user: newcomer, deadlines: uniformProgress{o.Task.Work, o.Deadline}}, likeACloud && o.Deadline > 0},
 		{simpleRule("notice-only", spot.Fixed{}), noticeSaves(o.Task) && o.MissedNotices <= 0.5},
 		{simpleRule("daly-notice", dalyWithNotice{o.MissedNotices}), o.Task.Notice > 0},
 		{strategy{name: bestFixed, schedule: spot.Fixed{}, deadlines: deadlines, pools: cheapestNow, inHindsight: true}, likeACloud && o.Deadline == 0},

@@ -55,6 +55,19 @@ func TestSpotThatWouldCostMoreIsNotBought(t *testing.T) {
 	}
 }
 
+func TestATaskReturnsFromOnDemandWhenSpotIsCheapAgain(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.markets[0] = s.priced("a", 2*onDemandPrice, onDemandPrice/5.0)
+		s.opts.Poll, s.opts.Silence = time.Minute, 10*time.Minute
+		job := s.job(1, 20*time.Hour)
+		job.Bid = "none"
+		report := s.run(job)
+		require.Len(s, report.Instances, 2)
+		require.True(s, report.Instances[0].OnDemand)
+		require.Less(s, report.Cost, 0.4*20*onDemandPrice)
+	})
+}
+
 func TestABidIsNotPassedByGoingOnDemand(t *testing.T) {
 	simulate(t, func(s *sim) {
 		s.markets[0] = s.priced("a", 1)

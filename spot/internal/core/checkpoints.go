@@ -47,6 +47,13 @@ func (a *attempt) planCheckpoints() {
 	a.Schedule = wire.Schedule{Every: j.spec.MaxInterval}
 	switch {
 	case l.Spec.OnDemand:
+		if !j.spec.OnDemand && j.spec.Deadline == 0 && t.savedWork() == 0 {
+			// It goes back to spot only once it has shown that it can be saved.
+			trial := max(3*j.restartCost(), 10*j.checkpointCost())
+			if trial < min(t.workLeft(0)/2, cmp.Or(j.spec.MaxInterval, t.workLeft(0))) {
+				a.Schedule.At = []time.Duration{trial}
+			}
+		}
 	case l.State.Launching() && j.site.book.Refusing(&l.Spec):
 		// Most such launches are refused again, so the plan waits for the answer.
 		a.Schedule.Every, a.replan = min(cmp.Or(j.spec.MaxInterval, time.Hour), time.Hour), true

@@ -142,7 +142,7 @@ func (t *task) launchInsteadOf(dear *spot.Choice) *lease {
 	if t.bidForbidsOnDemand(dear) {
 		j.stalled = Waiting{For: "a cheaper market", Detail: why}
 		if others := len(j.leases) - len(t.attempts()); others == 0 && t.dearEverywhere() {
-			j.halt(JobStopped, why+", which is above the bid; "+t.remedy(), nil)
+			j.halt(JobStopped, why+", which is above the bid; "+bidRemedy, nil)
 		}
 		return nil
 	}
@@ -165,16 +165,15 @@ func (t *task) attempts() []*attempt {
 
 func (t *task) whyDear(dear *spot.Choice) string {
 	price := t.job.site.book.Cheapest(t.class.need, true)
-	return fmt.Sprintf("task %s is expected to cost %.3g on spot, and %.3g on demand at %.3g an hour",
-		t.job.spec.TaskName(t.index), dear.Cost, price*t.remainingTime().Hours(), price)
+	unsaved := ""
+	if !t.spec().saves() {
+		unsaved = " unless you set checkpoint.mode"
+	}
+	return fmt.Sprintf("task %s is expected to cost %.3g on spot%s, and %.3g on demand at %.3g an hour",
+		t.job.spec.TaskName(t.index), dear.Cost, unsaved, price*t.remainingTime().Hours(), price)
 }
 
-func (t *task) remedy() string {
-	if t.spec().saves() {
-		return "raise or remove bid, or set on_demand"
-	}
-	return "set checkpoint.mode, raise or remove bid, or set on_demand"
-}
+const bidRemedy = "raise or remove bid, or set on_demand"
 
 func (t *task) bidForbidsOnDemand(dear *spot.Choice) bool {
 	j, bid := t.job, dear.Forecast.BidPrice

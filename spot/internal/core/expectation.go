@@ -50,7 +50,7 @@ func (t *task) expect(from outset) expectation {
 	from.OnDemand = true
 	switch {
 	case d.Dear != nil && t.bidForbidsOnDemand(d.Dear):
-		j.advise("the job will stop: %s, which is above the bid; %s", t.whyDear(d.Dear), t.remedy())
+		j.advise("the job will stop: %s, which is above the bid; %s", t.whyDear(d.Dear), bidRemedy)
 	case d.Mode == spot.OnDemand:
 		if d.Dear != nil && len(j.events) < maxPlanWarnings {
 			j.advise("%s; it will run on demand", t.whyDear(d.Dear))

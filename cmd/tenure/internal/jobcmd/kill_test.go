@@ -172,7 +172,8 @@ func runThroughOutages(t *testing.T, provider string, hours int) {
 		t.Skip("replays days of a market")
 	}
 	p := newProject(t, 8, 10*hours, fmt.Sprintf("work: %dh\ncheckpoint: {mode: request, cost: 5m}\n", hours))
-	args := []string{"run", "job.yaml", "--provider", provider, "--json"}
+	// On a slow machine restarts take so much of the market's time that on-demand at its usual price would be cheaper.
+	args := []string{"run", "job.yaml", "--provider", provider + "&on_demand=1000", "--json"}
 	p.start(args...).await("revoked", 20).await("checkpointed", 8).end(syscall.SIGKILL)
 	report := p.start(args...).report()
 	p.checkOutputs()

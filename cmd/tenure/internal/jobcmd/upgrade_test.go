@@ -63,6 +63,9 @@ func TestJobsOfTheFirstReleaseGoOn(t *testing.T) {
 		old := p.startProgram(released, "run", "job.yaml").await("started", 1)
 		require.Equal(t, runner.JobCancelled, p.start("cancel", "--json").report().State)
 		require.Error(t, old.wait())
+		p.checkNothingRuns()
+
+		p = newProject(t, 1, 10_000, quickCheckpoints) // the first state may have been migrated by now
 		p.startProgram(released, "run", "job.yaml").await("started", 1).end(syscall.SIGKILL)
 		require.Equal(t, runner.JobCancelled, p.start("cancel", "--json").report().State)
 		p.checkNothingRuns()
