@@ -116,7 +116,10 @@ func (s *survey) estimate(p prior, weigh weigher, hour uint8) estimate {
 
 	// Each step keeps more detail than the last: the level and the shape in related
 	// markets, the same in this one, sharp features, and the time of day.
-	const strength = 10
+	strength := 3.0
+	if s.runsDry {
+		strength = 10 // shortages come in runs, so a few say little of the shape
+	}
 	lent, pooled := borrowed.evidence(0), all.evidence(0)
 	hazards, known := p.hazards(calm), p.strength()
 	if len(s.relatives) > 0 {
