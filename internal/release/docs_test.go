@@ -13,11 +13,14 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/tenure/tenure/internal/testservice"
 )
 
-func pages(t *testing.T) map[string]string {
-	top, _ := filepath.Glob(filepath.Join(root, "*.md"))
-	docs, _ := filepath.Glob(filepath.Join(root, "docs", "*.md"))
+// pages maps each file of the manual in a source tree to its text.
+func pages(t *testing.T, tree string) map[string]string {
+	top, _ := filepath.Glob(filepath.Join(tree, "*.md"))
+	docs, _ := filepath.Glob(filepath.Join(tree, "docs", "*.md"))
 	require.NotEmpty(t, docs)
 	texts := map[string]string{}
 	for _, file := range slices.Concat(top, docs) {
@@ -37,21 +40,32 @@ func blocks(text, label string) (code []string) {
 }
 
 func TestDocumentedCommands(t *testing.T) {
-	bin := t.TempDir()
-	run(t, root, nil, "go", "build", "-o", bin, "./cmd/tenure")
-	tenure, env := filepath.Join(bin, "tenure"), []string{"PATH=" + bin + ":" + os.Getenv("PATH")}
+	tenure := tenureCommand(t)
+	bin := filepath.Dir(tenure)
+	env := []string{"PATH=" + bin + ":" + os.Getenv("PATH")}
 
 	// The blocks labelled "sh test" of a page run in order, in an empty folder.
-	for file, text := range pages(t) {
+	for file, text := range pages(t, root) {
 		if script := blocks(text, "sh test"); script != nil {
-			t.Run(filepath.Base(file), func(t *testing.T) { run(t, t.TempDir(), env, "bash", "-ec", strings.Join(script, "")) })
+			t.Run(filepath.Base(file), func(t *testing.T) {
+				t.Parallel()
+				run(t, t.TempDir(), env, "bash", "-ec", strings.Join(script, ""))
+			})
 		}
 	}
+
+	t.Run("README with CRIU", func(t *testing.T) {
+		t.Parallel()
+		criu := filepath.Dir(testservice.Get(t, "TENURE_TEST_CRIU"))
+		script := blocks(pages(t, root)[filepath.Join(root, "README.md")], "sh criu")
+		require.Len(t, script, 1)
+		run(t, t.TempDir(), []string{"PATH=" + bin + ":" + criu + ":" + os.Getenv("PATH")}, "bash", "-ec", script[0])
+	})
 
 	// The others need a cloud or a data set. Asking for help checks their commands and flags, and runs nothing.
 	t.Run("flags", func(t *testing.T) {
 		invocation := regexp.MustCompile(`(?m)^\s*tenure ((?:[a-z]+ )?[a-z]+)\b([^|#\n]*)`)
-		for file, text := range pages(t) {
+		for file, text := range pages(t, root) {
 			script := strings.ReplaceAll(strings.Join(blocks(text, "sh"), ""), "\\\n", " ")
 			for _, match := range invocation.FindAllStringSubmatch(script, -1) {
 				help := run(t, bin, nil, slices.Concat([]string{tenure}, strings.Fields(match[1]), []string{"--help"})...)
@@ -63,19 +77,9 @@ func TestDocumentedCommands(t *testing.T) {
 	})
 
 	t.Run("help", func(t *testing.T) {
-		var check func(command ...string)
-		check = func(command ...string) {
-			help := run(t, bin, nil, append(command, "--help")...)
-			_, list, isGroup := strings.Cut(help, "Available Commands:\n")
-			require.True(t, isGroup || strings.Contains(help, "Examples:"), "%s has no example", command)
-			list, _, _ = strings.Cut(list, "\n\n")
-			for line := range strings.Lines(list) {
-				if name := strings.Fields(line)[0]; name != "help" && name != "completion" {
-					check(append(slices.Clone(command), name)...)
-				}
-			}
+		for name, help := range helpTexts(t, tenure) {
+			require.Regexp(t, "Available Commands:|Examples:", help, "%s has no example", name)
 		}
-		check(tenure)
 		require.Contains(t, run(t, bin, nil, tenure, "version"), "tenure ")
 		require.Contains(t, run(t, bin, nil, tenure, "completion", "bash"), "__complete")
 		require.Contains(t, run(t, bin, nil, tenure, "__complete", "run", "--dry"), "--dry-run")
@@ -83,7 +87,7 @@ func TestDocumentedCommands(t *testing.T) {
 }
 
 func TestDocumentedGoCompiles(t *testing.T) {
-	for file, text := range pages(t) {
+	for file, text := range pages(t, root) {
 		for i, code := range blocks(text, "go") {
 			t.Run(fmt.Sprint(filepath.Base(file), i), func(t *testing.T) {
 				// An overlay puts the file in this module without touching the checkout.
@@ -101,7 +105,7 @@ func TestDocumentedGoCompiles(t *testing.T) {
 
 func TestLinksLeadSomewhere(t *testing.T) {
 	link, heading, punctuation := regexp.MustCompile(`\]\(([^):]+)\)`), regexp.MustCompile(`(?m)^#+ (.*)`), regexp.MustCompile(`[^\w -]`)
-	all := pages(t)
+	all := pages(t, root)
 	for file, text := range all {
 		for _, match := range link.FindAllStringSubmatch(regexp.MustCompile("(?ms)^```.*?^```$").ReplaceAllString(text, ""), -1) {
 			path, anchor, _ := strings.Cut(match[1], "#")

@@ -3,36 +3,19 @@
 package jobcmd_test
 
 import (
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tenure/tenure/internal/firstrelease"
 	"github.com/tenure/tenure/spot/runner"
 )
 
-const firstRelease = "d2db0e2"
-
-func buildFirstRelease(t *testing.T) string {
-	if testing.Short() || exec.Command("git", "cat-file", "-e", firstRelease).Run() != nil {
-		t.Skip("builds the first release, from the project's history")
-	}
-	dir := t.TempDir()
-	build := exec.CommandContext(t.Context(), "sh", "-ec",
-		`git -C ../../../.. archive "$1" | tar -x -C "$2"; cd "$2"
-		echo 'package main; import _ "github.com/jackc/pgx/v5/stdlib"' > cmd/tenure/postgres.go
-		go build -tags nocloud -ldflags=-w -o released ./cmd/tenure`, "build", firstRelease, dir)
-	output, err := build.CombinedOutput()
-	require.NoError(t, err, "%s", output)
-	return filepath.Join(dir, "released")
-}
-
 func TestJobsOfTheFirstReleaseGoOn(t *testing.T) {
 	t.Parallel()
-	released := buildFirstRelease(t)
+	released := firstrelease.Command(t)
 	t.Run("killed, with its agents running", func(t *testing.T) {
 		t.Parallel()
 		p := newProject(t, 3, 40, quickCheckpoints+"limits: {parallel: 2}")
