@@ -87,9 +87,12 @@ func (t *timeline) insert(node, added int32) int32 {
 			top = g.left
 			g.left, t.gaps[top].right = t.gaps[top].right, node
 		}
-	} else if g.right = t.insert(g.right, added); heapKey(g.right) > heapKey(node) {
-		top = g.right
-		g.right, t.gaps[top].left = t.gaps[top].left, node
+	} else {
+		g.right = t.insert(g.right, added)
+		if heapKey(g.right) > heapKey(node) {
+			top = g.right
+			g.right, t.gaps[top].left = t.gaps[top].left, node
+		}
 	}
 	t.measure(node)
 	if top != node {

@@ -131,10 +131,11 @@ func (m *Manager) Monkey(ctx context.Context, a Application, opts heal.MonkeyOpt
 	}()
 	victims := map[string]heal.Victim{}
 	for name, controller := range d.controllers {
-		var ok bool
-		if victims[name], ok = controller.(heal.Victim); !ok {
+		victim, ok := controller.(heal.Victim)
+		if !ok {
 			return report, fmt.Errorf("the controller of %q cannot inject faults", name)
 		}
+		victims[name] = victim
 	}
 	opts.Supervisor = d.supervisorOptions()
 	return heal.Monkey(ctx, d.topology, victims, opts)

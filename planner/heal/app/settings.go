@@ -117,10 +117,11 @@ func count(target *int) setter {
 
 func cpus(target *float64) setter {
 	return func(value *yaml.Node) error {
-		var ok bool
-		if *target, ok = number(value); !ok {
+		count, ok := number(value)
+		if !ok {
 			return errors.New("must be a number, not negative")
 		}
+		*target = count
 		return nil
 	}
 }

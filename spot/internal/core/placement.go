@@ -99,7 +99,10 @@ func (s *scheduler) place(t *task, onDemand bool) bool {
 	})
 	if i >= 0 {
 		l = t.job.leases[i]
-	} else if l = s.launchWithinLimits(t, onDemand); l == nil {
+	} else {
+		l = s.launchWithinLimits(t, onDemand)
+	}
+	if l == nil {
 		return false
 	}
 	l.assign(t, AttemptStarting)
