@@ -44,7 +44,12 @@ func TestReleasedCommandLinesStillWork(t *testing.T) {
 			require.Contains(t, now, command)
 			flags := flagsOf(now[command])
 			for name, was := range flagsOf(help) {
-				assert.Equal(t, was, flags[name], "tenure %s %s", command, name)
+				is := flags[name]
+				// A list of things to report on may grow at its end.
+				if strings.HasPrefix(is.byDefault, strings.TrimSuffix(was.byDefault, "]")+",") {
+					is.byDefault = was.byDefault
+				}
+				assert.Equal(t, was, is, "tenure %s %s", command, name)
 			}
 		}
 	})

@@ -76,7 +76,7 @@ func simulateCommand() *cobra.Command {
 	s.setup.addFlags(cmd)
 	s.failureFlags.addFlags(cmd)
 	flags := cmd.Flags()
-	flags.StringSliceVar(&s.policies, "replication", []string{"replicate-last", "impact", "resubmit-only", "replicate-all"}, "the policies to compare")
+	flags.StringSliceVar(&s.policies, "replication", []string{"impact", "resubmit-only", "replicate-all", "replicate-last"}, "the policies to compare")
 	flags.IntVar(&s.runs, "runs", 1000, "simulated runs for each policy")
 	flags.Uint64Var(&s.seed, "seed", 1, "the seed of the failures")
 	flags.Float64Var(&s.probability, "probability", 0.9, "how likely the proposed deadline should be met")
