@@ -54,6 +54,23 @@ func TestNoticeSavesTheLastWork(t *testing.T) {
 	})
 }
 
+func TestANoticeTooShortForACheckpointIsNoLongerReliedOn(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.notice = 2 * time.Minute
+		var times []time.Duration
+		for n := range time.Duration(12) {
+			end := (n + 1) * 35 * time.Minute
+			times = append(times, end-time.Minute, end)
+		}
+		s.outages(times...)
+		job := s.job(1, time.Hour)
+		job.Checkpoint.Cost, s.agent.Checkpoint = time.Minute, 3*time.Minute
+		report := s.run(job)
+		require.LessOrEqual(s, report.Revocations, 4)
+		require.Contains(s, s.seen(runner.EventWarning)[0].Message, "no checkpoint was finished within a notice")
+	})
+}
+
 func TestFailuresHaveTheirOwnLimitAndARerunRetries(t *testing.T) {
 	simulate(t, func(s *sim) {
 		job := s.job(3, 10*time.Minute)

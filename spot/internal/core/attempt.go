@@ -240,6 +240,9 @@ func (r SavedListed) apply(c *Core) {
 			a.checkpointed(m.Sequence, m.Work)
 		}
 	}
+	if result == nil {
+		a.learnFromUnsavedNotice()
+	}
 	a.finish(result)
 }
 

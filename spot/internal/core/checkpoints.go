@@ -2,8 +2,10 @@ package core
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
+	"github.com/tenure/tenure/drivers"
 	"github.com/tenure/tenure/internal/fleet"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/spot"
@@ -18,6 +20,24 @@ const (
 
 func (j *job) checkpointCost() time.Duration {
 	return cmp.Or(j.record.CheckpointCost, j.spec.CheckpointCost, defaultCheckpointCost)
+}
+
+// learnFromUnsavedNotice raises a guessed checkpoint cost that a notice has proved too low.
+// Otherwise the plan would go on relying on notices, and might never measure a checkpoint.
+func (a *attempt) learnFromUnsavedNotice() {
+	j, l := a.task.job, a.lease
+	if j.record.CheckpointCost > 0 || a.Checkpoints > 0 || a.Follows() || !a.task.spec().saves() {
+		return
+	}
+	if l.End != drivers.EndRevoked || l.NoticeAt.IsZero() || a.Started.IsZero() {
+		return
+	}
+	ran, notice := l.NoticeAt.Sub(a.Started), l.EndedAt.Sub(l.NoticeAt)
+	if min(ran, notice) <= j.checkpointCost() {
+		return
+	}
+	j.record.CheckpointCost = 2 * notice
+	a.emit(EventWarning, a.Work, fmt.Sprintf("no checkpoint was finished within a notice of %v, so more are scheduled; checkpoint.cost says how long one takes", notice.Round(time.Second)))
 }
 
 func (j *job) restartCost() time.Duration {
