@@ -140,6 +140,12 @@ func (e *edit) change(i int) string {
 	return e.dataChange(was, is)
 }
 
+// savesMemory reports whether task i is or was in mode process.
+func (e *edit) savesMemory(i int) bool {
+	index, had := e.earlier[e.is[i].Name]
+	return e.is[i].CheckpointMode == ModeProcess || had && e.was[index].CheckpointMode == ModeProcess
+}
+
 func (m member) needsByDir() map[string]string {
 	dirs := make(map[string]string, len(m.Needs))
 	for _, need := range m.Needs {

@@ -52,15 +52,20 @@ func (s *submission) inherit(e *edit, sameBucket bool) {
 	}
 	reasons := e.reasons(func(name string) bool { return earlier[name] != nil && earlier[name].Result != nil })
 	s.legacy.stays = map[string]bool{}
+	restarted := 0
 	for i, why := range reasons {
 		name := e.is[i].Name
 		old, t := earlier[name], &core.TaskRecord{Index: i, Name: name, State: core.TaskBlocked}
+		resumable := old != nil && len(old.Lineage) > 0 && sameBucket && (why == unfinished || s.keepCheckpoints)
 		switch {
 		case why == "":
 			t.State, t.Result, t.Estimate, t.Delivered, t.Replaces = core.TaskSucceeded, old.Result, old.Estimate, old.Delivered, old.Replaces
 			s.legacy.tasks, s.legacy.stays[name] = append(s.legacy.tasks, t), true
 			continue
-		case old != nil && len(old.Lineage) > 0 && sameBucket && (why == unfinished || s.keepCheckpoints):
+		case resumable && why != unfinished && e.savesMemory(i):
+			why += "; it starts afresh, since a saved process would run the old program"
+			restarted++
+		case resumable:
 			t.Estimate, t.CPU = old.Estimate, old.CPU
 			for _, saved := range old.Lineage {
 				t.Lineage = append(t.Lineage, core.Saved{Manifest: saved.Manifest, Parts: saved.Parts, Work: saved.Work})
@@ -74,6 +79,9 @@ func (s *submission) inherit(e *edit, sameBucket bool) {
 		s.request.Borrows = append(slices.Clone(last.Borrows), last.ID)
 	}
 	s.request.Advice = []string{fmt.Sprintf("the job has changed (%s); %d of its %d tasks keep their results", e.summary(), len(s.legacy.stays), len(reasons))}
+	if restarted > 0 {
+		s.request.Advice = append(s.request.Advice, fmt.Sprintf("%d changed tasks start afresh, since an edit cannot reach a saved process", restarted))
+	}
 }
 
 // reruns lists the tasks that will run.

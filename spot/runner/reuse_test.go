@@ -115,6 +115,21 @@ func TestAnEditedTaskKeepsItsCheckpointOnlyIfAsked(t *testing.T) {
 	}
 }
 
+func TestAnEditedTaskDoesNotResumeASavedProcess(t *testing.T) {
+	simulate(t, func(s *sim) {
+		job := s.job(0, time.Hour)
+		job.Checkpoint.Mode, job.Graph = runner.ModeProcess, []runner.Task{{Name: "same"}, {Name: "edited"}}
+		s.interrupt(job, 30*time.Minute)
+		job.Graph[1].Env = map[string]string{"RATE": "2"}
+		s.opts.KeepCheckpoints, s.events = true, nil
+		s.run(job)
+		require.Len(s, s.seen(runner.EventStarted), 2)
+		for _, start := range s.seen(runner.EventStarted) {
+			require.Equal(s, start.Task == "same", start.Work > 0, start.Task)
+		}
+	})
+}
+
 func TestARefusalNamesTheEdit(t *testing.T) {
 	simulate(t, func(s *sim) {
 		job := s.job(1, time.Hour)
