@@ -189,7 +189,7 @@ func (s *supervisor) stop(ctx, wanted context.Context, p *program) {
 	switch changed := stage.Signature(after) != stage.Signature(before); {
 	case polite && changed || gone && s.saver.causedExit():
 		s.saver.keepLastSave(wanted)
-	case !s.saver.served.stopping():
+	case !s.saver.served.stopping() && !s.timedOut: // at its limit it was not asked to save
 		s.warn("the program did not save in time, so its work since the last checkpoint is lost; checkpoint.cost grants more")
 	}
 }

@@ -28,7 +28,7 @@ func newSubmission(cmd *cobra.Command) *submission {
 	s.siteFlags(cmd)
 	s.controllerFlags(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&s.opts.Output, "output", "output", "the folder or bucket URL in which task N's outputs land, as N/; output/NAME if another job has the default")
+	flags.StringVar(&s.opts.Output, "output", "output", "the folder or bucket URL in which task N's outputs land, as N/; output/NAME if a running job has the default, or for submit any job")
 	flags.BoolVar(&s.opts.Detach, "detach", false, "on an interrupt, leave the instances running for the next run to adopt")
 	flags.BoolVar(&s.opts.Standby, "standby", false, "wait for another controller of the state to die, and take over")
 	flags.StringArrayVar(&s.env, "env", nil, "NAME=VALUE: a variable for every task, in place of the job file's; repeat it for more")
@@ -40,9 +40,9 @@ func newSubmission(cmd *cobra.Command) *submission {
 
 // siteFlags say where a job runs.
 func (s *session) siteFlags(cmd *cobra.Command) {
-	s.providerFlag(cmd, "a provider's URL; repeat it to span several (default: as last time, or local://)")
+	s.providerFlag(cmd, "a provider's URL; repeat it to span several (default: as this job had, or local://)")
 	flags := cmd.Flags()
-	flags.StringVar(&s.opts.Bucket, "bucket", "", "a folder, or an s3://, gs:// or azblob:// URL (default: as last time, or inside the state)")
+	flags.StringVar(&s.opts.Bucket, "bucket", "", "a folder, or an s3://, gs:// or azblob:// URL (default: as this job had, or inside the state)")
 	flags.StringArrayVar(&s.opts.Agents, "agent", nil, "a tenure-agent executable for the instances; repeat it for each architecture")
 }
 
