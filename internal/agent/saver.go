@@ -213,7 +213,8 @@ func (s *saver) copy(ctx context.Context, c *capture) error {
 		return errors.Join(err, s.stage.Clear())
 	}
 	s.pending = c
-	if c.inPlace && !(c.last && s.savesTogether()) { // that one has yet to be agreed on
+	awaitsAgreement := c.last && s.savesTogether()
+	if c.inPlace && !awaitsAgreement {
 		return s.upload(ctx)
 	}
 	return nil

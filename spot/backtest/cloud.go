@@ -167,9 +167,9 @@ func (c *cloud) advance(to instant) {
 func (c *cloud) nextNews() instant {
 	next := timeline.Never
 	for _, in := range c.instances {
-		switch event := in.nextEvent(); {
-		case event == timeline.Never:
-		case event == in.death:
+		switch event := in.nextEvent(); event {
+		case timeline.Never:
+		case in.death:
 			next = min(next, event.Truncate(listingPause)+listingPause)
 		default:
 			next = min(next, event.Truncate(poll)+poll)

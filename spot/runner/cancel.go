@@ -71,7 +71,7 @@ func (c *cancellation) await(ctx context.Context) error {
 			c.session.end()
 		}
 	}()
-	began, failure := time.Now(), error(ErrLocked)
+	began, failure := time.Now(), ErrLocked
 	enforceAt := began.Add(max(obeyPatience, 3*c.opts.Poll))
 	for retry.Sleep(ctx, cancelPoll) == nil {
 		_, job, err := c.reload(ctx, c.id)

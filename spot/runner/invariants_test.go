@@ -136,7 +136,7 @@ type patchy struct{ *sim }
 func (c patchy) Launch(ctx context.Context, spec drivers.LaunchSpec) (drivers.Instance, error) {
 	switch spec.Market.Zone {
 	case "mute":
-		return deaf{c.sim}.Launch(ctx, spec)
+		return deaf(c).Launch(ctx, spec)
 	case "odd":
 		return drivers.Instance{}, errors.New("unsupported")
 	case "barred":

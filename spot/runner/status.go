@@ -127,9 +127,10 @@ func describe(stored core.Stored, attended bool) Report {
 		Output: request.Output, Warnings: request.Advice, Summary: Summary(job.Summary),
 	}
 	report.Tasks = request.Tasks
-	if state == job.State {
+	switch state {
+	case job.State:
 		report.Reason = job.Reason
-	} else if state == core.JobCancelled {
+	case core.JobCancelled:
 		report.Reason, report.Running = "cancelled", 0
 	}
 	switch waiting := job.Waiting; {

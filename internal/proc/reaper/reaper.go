@@ -189,7 +189,7 @@ func exitAs(status syscall.WaitStatus) {
 
 func childrenUsage() (cpu time.Duration, maxRSS int64) {
 	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &usage) // fails only on a bad argument
+	_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &usage)                             // fails only on a bad argument
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()), int64(usage.Maxrss) //nolint:unconvert // 32 bits on some systems
 }
 
