@@ -74,6 +74,8 @@ type Instance struct {
 	inDoubt     bool // it may have ended; a look-up will tell
 	staleOrders bool
 	unsaved     bool
+	terminated  bool
+	undatedEnds int // terminations that succeeded while no look-up did
 	// These are wall times: of the last new heartbeat, the last read, and the last orders written.
 	heardAt, readAt, instructedAt time.Time
 	// excusedUntil is the wall time that a silent agent has to report after an outage of the bucket.

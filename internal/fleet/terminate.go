@@ -17,10 +17,14 @@ type terminate struct {
 	// check asks first whether the instance has ended while nobody watched, so that it is not charged until now.
 	// With insist, a failure to find out fails the call.
 	check, insist bool
+	// recheck makes the call fail if the instance was terminated and could not be looked up, before or after.
+	recheck bool
 	// mayLag is set if the cloud may not know the instance yet, and still go on to run it.
 	mayLag bool
 	// await makes the call fail until the provider shows the end.
-	await       bool
+	await bool
+	// onlyClear is set if an earlier call has ended the instance, and left its objects.
+	onlyClear   bool
 	keepObjects bool
 }
 
@@ -30,6 +34,8 @@ type terminateReply struct {
 	after  drivers.Instance
 	// unknown is set if the provider no longer knew the instance.
 	unknown bool
+	// undated is set if the call has failed only for want of the time of the end.
+	undated bool
 	err     error
 }
 
@@ -39,16 +45,19 @@ func (f *Fleet) terminate(in *Instance) Call {
 	return terminate{
 		lookup: lookup{in.terminating.Begin(&f.tickets), in.Spec.ID, in.Spec.Market.Provider, in.CloudID, in.Spec.Boot.Prefix, false},
 		check:  open && unwatched, insist: in.terminating.Failures < maxFailedChecks,
-		mayLag: open && !f.oldEnoughToBeKnown(in),
+		recheck: in.undatedEnds < maxFailedChecks,
+		mayLag:  open && !f.oldEnoughToBeKnown(in),
 		// A simulator's clock runs on during the call, so only it can say when the instance ended.
-		await:       open && (f.opts.Services || f.opts.Simulated),
-		keepObjects: f.opts.Services,
+		await:     open && (f.opts.Services || f.opts.Simulated),
+		onlyClear: in.terminated,
+		// The last heartbeat may be all that dates an unwatched end, so it stays until the cost is committed.
+		keepObjects: f.opts.Services || open && unwatched,
 	}
 }
 
 func (c terminate) perform(ctx context.Context, s *Site) Reply {
 	r := terminateReply{terminate: c}
-	if c.cloudID != "" {
+	if c.cloudID != "" && !c.onlyClear {
 		r.end(ctx, s)
 	}
 	if r.err == nil && !c.keepObjects {
@@ -74,8 +83,11 @@ func (r *terminateReply) end(ctx context.Context, s *Site) {
 	}
 	if r.err == nil && r.before.err != nil {
 		// Terminating an instance that has ended succeeds too, so the failed check is made up for.
-		if late := r.ask(ctx, s); late.found.End == drivers.EndRevoked {
+		late := r.ask(ctx, s)
+		if late.found.End == drivers.EndRevoked {
 			r.before = late
+		} else if late.err != nil && !errors.Is(late.err, drivers.ErrNotFound) && r.recheck {
+			r.undated, r.err = true, late.err
 		}
 	}
 	if r.err != nil || !r.await {
@@ -93,6 +105,9 @@ func (r terminateReply) apply(f *Fleet) {
 	in := f.byID[r.id]
 	if in == nil || !f.end(&in.terminating, r.ticket, r.err, in, "terminating an instance") {
 		return
+	}
+	if r.undated {
+		in.undatedEnds++
 	}
 	before := r.before.found
 	switch {
@@ -113,5 +128,8 @@ func (r terminateReply) apply(f *Fleet) {
 	if in.CloudID != "" {
 		f.strays.ended[in.CloudID] = f.now.Wall
 	}
-	f.enter(in, Gone)
+	in.terminated = true
+	if !r.keepObjects || f.opts.Services {
+		f.enter(in, Gone)
+	}
 }
