@@ -65,10 +65,11 @@ type Fleet struct {
 	news      []News
 	changed   []*Instance
 
-	reading  retry.Op
-	nextRead time.Time // wall
-	listings []listing // by provider
-	strays   strays
+	reading        retry.Op
+	nextRead       time.Time // wall
+	bucketFailedAt time.Time // market
+	listings       []listing // by provider
+	strays         strays
 	// pending counts the launches without an answer, and window is how many
 	// there may be for spot. A refusal shrinks the window to one, so that a
 	// market without capacity is not asked sixteen times at once.

@@ -75,6 +75,7 @@ func (r heartbeats) apply(f *Fleet) {
 	}
 	f.reading.Err = cmp.Or(r.errs...)
 	if f.reading.Err != nil {
+		f.bucketFailedAt = f.now.Market
 		f.tell(News{Kind: CallFailed, Detail: "reading heartbeats", Err: f.reading.Err})
 	}
 	for i, id := range r.ids {
@@ -104,6 +105,9 @@ func (f *Fleet) BucketErr() error {
 	}
 	return f.reading.Err
 }
+
+// BucketFailedSince reports whether a reading of heartbeats has failed since that market time.
+func (f *Fleet) BucketFailedSince(t time.Time) bool { return f.bucketFailedAt.After(t) }
 
 func (f *Fleet) heard(in *Instance, status wire.Status, written time.Time) {
 	// The first heartbeat read after an adoption may be an old one.

@@ -183,7 +183,8 @@ func (a *attempt) started(s wire.AttemptStatus) {
 	}
 	a.Started = a.timeOfWork(from)
 	// Only an attempt that came with its instance, under this controller, has timed a whole restart.
-	if a.timesRestart && s.Checkpoints == 0 && s.Phase == wire.PhaseRunning {
+	// One that has waited out an outage of the bucket has timed that.
+	if a.timesRestart && s.Checkpoints == 0 && s.Phase == wire.PhaseRunning && !j.site.fleet.BucketFailedSince(a.lease.LaunchedAt) {
 		j.record.RestartCost = blend(j.record.RestartCost, max(j.now().Sub(a.lease.LaunchedAt)-(s.Work-from), 0))
 	}
 	j.uploadsWithoutStart = 0
