@@ -5,7 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"strings"
 
+	"github.com/tenure/tenure/internal/secret"
 	"github.com/tenure/tenure/planner/heal/internal/record"
 )
 
@@ -21,6 +24,9 @@ func (m *Manager) Apply(ctx context.Context, a Application) (err error) {
 	}
 	next, err := m.prepare(ctx, a, m.path(a.Name, filesFolder))
 	if err != nil {
+		return err
+	}
+	if err := checkSecrets(ctx, next, func(string) bool { return true }); err != nil {
 		return err
 	}
 	restoreImages, err := next.build(ctx)
@@ -58,6 +64,23 @@ func (m *Manager) Apply(ctx context.Context, a Application) (err error) {
 		return fmt.Errorf("%w; and the earlier version did not come back: %w", failure, err)
 	}
 	return fmt.Errorf("%w; %w", failure, ErrRolledBack)
+}
+
+// checkSecrets fails if this process lacks a variable that it would need to start one of the
+// chosen components. Files and commands are not tried, since another component may provide them.
+func checkSecrets(ctx context.Context, stored manifest, chosen func(component string) bool) error {
+	components := stored.byName()
+	for _, c := range stored.Components {
+		if !chosen(c.Name) || isElsewhere(c) || isElsewhere(bottom(c, components)) {
+			continue
+		}
+		variables := maps.Clone(c.Program.Secrets)
+		maps.DeleteFunc(variables, func(_, reference string) bool { return !strings.HasPrefix(reference, "env:") })
+		if _, err := secret.Resolve(ctx, variables, ""); err != nil {
+			return fmt.Errorf("%s could not be started from here, so nothing was stopped: %w", c.Name, err)
+		}
+	}
+	return nil
 }
 
 func (m *Manager) change(ctx context.Context, from, to manifest) error {

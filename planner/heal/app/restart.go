@@ -26,7 +26,7 @@ func (m *Manager) Restart(ctx context.Context, name, component string) error {
 		return err
 	}
 	defer turn.end()
-	if err := m.stop(ctx, stored, component); err != nil {
+	if err := m.stop(ctx, stored, component, !turn.borrowed); err != nil {
 		return err
 	}
 	if !turn.borrowed {
@@ -47,7 +47,8 @@ func (a Application) has(component string) error {
 }
 
 // stop names the dependents in its target too, since the planner might as well release them.
-func (m *Manager) stop(ctx context.Context, stored manifest, component string) error {
+// startsHere says that this process, not a supervisor, will start them again.
+func (m *Manager) stop(ctx context.Context, stored manifest, component string, startsHere bool) error {
 	d, err := m.connect(ctx, stored)
 	if err != nil {
 		return err
@@ -58,6 +59,9 @@ func (m *Manager) stop(ctx context.Context, stored manifest, component string) e
 		return err
 	}
 	affected, target := d.cascade(component), protocol.Configuration{}
+	if err := checkSecrets(ctx, stored, func(name string) bool { return startsHere && affected[name] }); err != nil {
+		return err
+	}
 	for _, c := range status.Components {
 		running, resting := lifecycle.States(d.components[c.Name].Protocol)
 		if affected[c.Name] && (c.State == running || c.State == protocol.FailedDependencies) {
