@@ -34,6 +34,14 @@ services:
 	// Output: [./web --port 8080] needs db
 }
 
+func TestACommandCutAtAShellOperatorDrawsAWarning(t *testing.T) {
+	project, err := read("services:\n  cut: {image: x, command: touch a && touch b}\n  whole: {image: x, command: sh -c 'touch a && touch b'}")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"touch", "a"}, project.Services[0].Command)
+	require.Len(t, project.Warnings, 1)
+	assert.Contains(t, project.Warnings[0], `line 2: the command of service "cut" is not given to a shell`)
+}
+
 func read(text string) (*compose.Project, error) {
 	return compose.Read(strings.NewReader(text), compose.Options{})
 }

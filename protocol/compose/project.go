@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/compose-spec/compose-go/v2/types"
+	"github.com/mattn/go-shellwords"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/tenure/tenure/internal/yamlfile"
 	"github.com/tenure/tenure/protocol"
@@ -26,6 +28,7 @@ func (r *reader) project(loaded *types.Project, runnable bool) (*Project, error)
 			keys[name.Value] = append(keys[name.Value], key.Value)
 		}
 		slices.Sort(keys[name.Value])
+		r.warnOfShellSyntax(name.Value, body)
 	}
 	project := &Project{Name: loaded.Name, Dir: r.dir, Profiles: r.variables.profiles(), KeysInEffect: map[string][]string{}}
 	var nodes []protocol.Node
@@ -57,6 +60,20 @@ func (r *reader) project(loaded *types.Project, runnable bool) (*Project, error)
 	}
 	project.Warnings = r.warnings
 	return project, nil
+}
+
+// warnOfShellSyntax points out a command that Compose ends at an operator such as && or >.
+func (r *reader) warnOfShellSyntax(service string, body *yaml.Node) {
+	for _, key := range []string{"entrypoint", "command"} {
+		text := yamlfile.Get(body, key)
+		if text == nil || text.Kind != yaml.ScalarNode {
+			continue
+		}
+		parser := shellwords.NewParser()
+		if _, err := parser.Parse(text.Value); err == nil && parser.Position >= 0 {
+			r.warn(text.Line, "the %s of service %q is not given to a shell, so it ends at its first ; & | < or >; use sh -c '...'", key, service)
+		}
+	}
 }
 
 // node reads a service's dependencies. compose-go has added the implicit ones to DependsOn.
