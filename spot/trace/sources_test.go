@@ -74,9 +74,10 @@ func TestWarnings(t *testing.T) {
 	const row = "SPOTPRICEHISTORY\tus-east-1a\tm5.large\tLinux/UNIX\t0.05\t2024-01-01T01:00:00Z\n"
 	const cutPage = `{"NextToken":"abc","SpotPriceHistory":[` + awsNew + `]}`
 	for text, want := range map[string]string{
-		"time,price,gpu\n2024-01-01,1,T4\n2024-01-01,2,A100":       "only one counts (the columns gpu are not read): 1",
-		"time,price\n2024-01-01,1\n2024-01-01,1":                   "",
-		cutPage:                                                    "the listing is partial",
+		"time,price,gpu\n2024-01-01,1,T4\n2024-01-01,2,A100":   "only one counts (the columns gpu are not read): 1",
+		"time,price\n2024-01-01,1\n2024-01-01,1":               "",
+		"time,price,machine\n2024-01-01,1,m5\n2024-01-02,9,p3": "if it tells instance types apart",
+		cutPage: "the listing is partial",
 		cutPage + `{"SpotPriceHistory":[],"NextToken":null}`:       "",
 		row + "NEXTTOKEN\tabc\n":                                   "the listing is partial",
 		row + "NEXTTOKEN\tabc\n" + row:                             "",

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,6 +31,9 @@ const (
 	typeNames     = "instance type|machine type|vm size|arm sku name|type|sku|sku name|market"
 	osNames       = "os|product description|operating system|os type|platform|product"
 )
+
+// mayNameType matches other words for an instance type, which may also mean one instance.
+var mayNameType = regexp.MustCompile(`(?i)^(machine|instance|vm|server|gpu)?[ _-]?(size|flavou?r|shape|class|model)$|^(machine|instance|vm|pool)$`)
 
 var headedFormats = []struct {
 	required []string
@@ -65,6 +69,9 @@ func eachRow(t *input.Table, c *collector, row func(*series) error) error {
 	region, zone := t.Columns(regionNames), t.Columns(zoneNames)
 	tier := t.Columns("instance tier") // SpotLake splits Azure's Standard_A1 and Basic_A1 in two
 	c.ignored = t.Ignored()
+	if i := slices.IndexFunc(c.ignored, mayNameType.MatchString); i >= 0 && len(kind) == 0 {
+		c.warnings = append(c.warnings, fmt.Sprintf("the column %.40q is not read; if it tells instance types apart, call it type", c.ignored[i]))
+	}
 	for t.Next() {
 		m := spot.Market{Provider: t.First(provider), Zone: zoneIn(t.First(region), t.First(zone)), Type: t.First(kind), OS: t.First(system)}
 		if prefix := t.First(tier); prefix != "" {

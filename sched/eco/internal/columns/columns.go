@@ -65,7 +65,7 @@ func Resources(t *input.Table, cpus string) func() eco.Resources {
 }
 
 // weighty matches the names of columns that state a resource, a number of machines or a power.
-var weighty = regexp.MustCompile(`(?i)gpu|accelerator|^(disk|storage|bandwidth|(count|quantity|replicas|instance.?num|w\d+)$)`)
+var weighty = regexp.MustCompile(`(?i)gpu|accelerator|^(disk|storage|bandwidth|(count|quantity|qty|num|number|amount|servers|nodes|hosts|machines|replicas|instance.?num|w\d+)$)`)
 
 // Unread warns of the columns that nobody has looked up, though they would change the result.
 func Unread(t *input.Table) []string {
