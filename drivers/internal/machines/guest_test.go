@@ -77,7 +77,7 @@ func testLibraryUpgrade(r *rig) {
 		Command: []string{"sh", "-c", `DEBIAN_FRONTEND=noninteractive apt-get install -y --reinstall /opt/libc6_*.deb >"$TENURE_OUTPUT_DIR/result" 2>&1 && sleep 5`},
 	})
 	require.NoError(r, err, c.logs(""))
-	assert.Regexp(r, `(?s)Restarting services.*systemd-journald.*being deferred.*tenure\.service`, c.result("0"))
+	assert.Regexp(r, `(?s)Restarting services.*systemctl restart systemd-.*being deferred.*tenure\.service`, c.result("0"))
 	assert.Equal(r, 1, report.TaskReports[0].Attempts)
 	assert.Len(r, r.awaitEnd(), 1)
 }
