@@ -23,6 +23,8 @@ type Options struct {
 	Fails func(wire.Attempt) bool
 	// Checkpoint and Restart are how long the program stands still to save and to start.
 	Checkpoint, Restart time.Duration
+	// SavesEvery, if set, is the work between the program's own saves, which are all that a checkpoint keeps.
+	SavesEvery time.Duration
 	// CPU is the instance's features. If it lacks any of Needs, no checkpoint can be restored on it.
 	CPU, Needs []string
 	// Notice is closed to announce a revocation.
@@ -42,7 +44,8 @@ type agent struct {
 type run struct {
 	wire.AttemptStatus
 	order        wire.Attempt
-	since        time.Time // when Work was last brought up to date, or when the present pause ends
+	since        time.Time     // when Work was last brought up to date, or when the present pause ends
+	takenAt      time.Duration // the work when the last checkpoint was taken
 	saving       bool
 	savesOrdered int
 	noticeSaved  bool
@@ -169,12 +172,12 @@ func (a *agent) advance(ctx context.Context, r *run) time.Duration {
 
 func (r *run) nextMark(never time.Duration) time.Duration {
 	for _, mark := range r.order.Schedule.At {
-		if mark > r.CheckpointWork {
+		if mark > r.takenAt {
 			return mark
 		}
 	}
 	if r.order.Schedule.Every > 0 {
-		return r.CheckpointWork + r.order.Schedule.Every
+		return r.takenAt + r.order.Schedule.Every
 	}
 	return never
 }
@@ -195,13 +198,18 @@ func (a *agent) restore(ctx context.Context, r *run) time.Duration {
 		if err != nil {
 			return a.control.Poll
 		}
-		r.Restored, r.Work, r.CheckpointWork = info.Key, info.Work, info.Work
+		r.Restored, r.Work = info.Key, info.Work
+		r.CheckpointWork, r.takenAt = info.Work, info.Work
 	}
 	return a.enter(r, wire.PhaseRunning)
 }
 
 func (a *agent) save(ctx context.Context, r *run, result bool) error {
-	_, err := a.store.Save(ctx, checkpoint.Dirs{}, checkpoint.SaveOptions{Prefix: r.order.Prefix, Sequence: r.Checkpoints + 1, Work: r.Work, Result: result})
+	work := r.Work
+	if !result {
+		work = work.Truncate(a.SavesEvery)
+	}
+	_, err := a.store.Save(ctx, checkpoint.Dirs{}, checkpoint.SaveOptions{Prefix: r.order.Prefix, Sequence: r.Checkpoints + 1, Work: work, Result: result})
 	return err
 }
 
@@ -209,7 +217,8 @@ func (a *agent) commit(ctx context.Context, r *run) time.Duration {
 	if a.save(ctx, r, false) != nil {
 		return a.control.Poll
 	}
-	r.saving, r.CheckpointWork, r.CheckpointCost = false, r.Work, a.Checkpoint
+	r.saving, r.takenAt = false, r.Work
+	r.CheckpointWork, r.CheckpointCost = r.Work.Truncate(a.SavesEvery), a.Checkpoint
 	r.Checkpoints++
 	if r.order.Stop != "" {
 		return a.enter(r, wire.PhaseStopped)

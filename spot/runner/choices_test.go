@@ -132,6 +132,22 @@ func TestDeadlinesHoldWithSharingAndCopies(t *testing.T) {
 	}
 }
 
+func TestADeadlineHoldsForAProgramThatSeldomSaves(t *testing.T) {
+	for seed := range uint64(8) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			simulate(t, func(s *sim) {
+				s.opts.Poll, s.agent.SavesEvery = 30*time.Second, 150*time.Minute
+				s.randomOutages(seed, 2*time.Hour, 5*time.Minute)
+				job := s.job(1, 10*time.Hour)
+				job.Deadline, job.Checkpoint.Mode = 13*time.Hour, runner.ModeSnapshot
+				began := time.Now()
+				s.run(job)
+				require.LessOrEqual(s, time.Since(began), job.Deadline)
+			})
+		})
+	}
+}
+
 func TestADeadlineLeavesRoomForSharingAndCopies(t *testing.T) {
 	simulate(t, func(s *sim) {
 		job := s.job(4, time.Hour)

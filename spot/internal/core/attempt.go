@@ -28,6 +28,7 @@ type attempt struct {
 
 	restored, warning string
 	savedWork         time.Duration // in its own newest checkpoint
+	savedWhenOrdered  time.Duration // the task's saved work at the last order to checkpoint for a deadline
 	replan            bool
 	timesRestart      bool
 	degree            int // of its instance, once that was full

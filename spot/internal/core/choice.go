@@ -59,6 +59,9 @@ func (t *task) situation(a *attempt, demand market.Demand) spot.Situation {
 	}
 	if j.spec.Deadline > 0 {
 		s.Policy, s.Bound, s.TimeLeft = j.spec.DeadlinePolicy, t.bound(a), t.due.Sub(j.now())
+		if a != nil && !a.savesOnOrder() {
+			s.Unsaved = 0
+		}
 	}
 	return s
 }

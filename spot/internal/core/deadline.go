@@ -213,10 +213,19 @@ func (a *attempt) reviewDeadline() {
 		}
 	case v.Checkpoint:
 		a.CheckpointNow++
+		a.savedWhenOrdered = t.savedWork()
 		a.amend()
 		t.waits = true
 		t.reviewIn(j.windDown())
 	}
+}
+
+// savesOnOrder reports whether a deadline can count on a checkpoint to keep the work done since the last.
+// It cannot once an ordered one has kept nothing new. A snapshot keeps only what the program has
+// saved by itself, which is worth a try on spot, but no ground for leaving an on-demand instance.
+func (a *attempt) savesOnOrder() bool {
+	inVain := a.CheckpointNow > 0 && a.savedWhenOrdered == a.task.savedWork()
+	return !inVain && (!a.lease.Spec.OnDemand || a.task.spec().Orders.Checkpoint.Mode != "snapshot")
 }
 
 // othersWouldFollow reports whether every task on the attempt's instance can afford to leave it for spot.
