@@ -10,13 +10,17 @@ import (
 	"testing"
 )
 
-// Path returns the place of a file or folder of the data sets, and skips the test if it is absent.
+// Path returns the place of a file or folder of the data sets. If that is
+// absent it skips the test, or fails it under TENURE_REQUIRE_DATA=1.
 func Path(tb testing.TB, name string) string {
 	tb.Helper()
 	_, source, _, _ := runtime.Caller(0)
 	root := cmp.Or(os.Getenv("TENURE_DATA"), filepath.Join(filepath.Dir(source), "../../../shared/data"))
 	path := filepath.Join(root, name)
-	if _, err := os.Stat(path); err != nil {
+	_, err := os.Stat(path)
+	if err != nil && os.Getenv("TENURE_REQUIRE_DATA") == "1" {
+		tb.Fatalf("TENURE_REQUIRE_DATA is set, but the data set %s is missing: %v", name, err)
+	} else if err != nil {
 		tb.Skipf("needs the data set %s: %v", name, err)
 	}
 	return path
