@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -125,8 +126,10 @@ func TestCorruptNewestCheckpointFallsBack(t *testing.T) {
 	}
 	r.runChain()
 	require.GreaterOrEqual(t, newest.Load(), int64(2))
-	warning, resumed := r.seen(runner.EventWarning)[0], r.seen(runner.EventStarted)[1]
-	require.Contains(t, warning.Message, "corrupt")
+	// A prune that was reading the manifest as it was cut may have warned too.
+	warnings := slices.DeleteFunc(r.seen(runner.EventWarning), func(e runner.Event) bool { return !strings.Contains(e.Message, "corrupt") })
+	require.NotEmpty(t, warnings)
+	warning, resumed := warnings[0], r.seen(runner.EventStarted)[1]
 	require.Positive(t, resumed.Work)
 	require.Less(t, resumed.Work, warning.Work)
 }
