@@ -46,7 +46,8 @@ func TestReleasedCommandLinesStillWork(t *testing.T) {
 			for name, was := range flagsOf(help) {
 				is := flags[name]
 				// A list of things to report on may grow at its end.
-				if strings.HasPrefix(is.byDefault, strings.TrimSuffix(was.byDefault, "]")+",") {
+				items, isList := strings.CutSuffix(was.byDefault, "]")
+				if isList && strings.HasPrefix(is.byDefault, items+",") {
 					is.byDefault = was.byDefault
 				}
 				assert.Equal(t, was, is, "tenure %s %s", command, name)
