@@ -98,7 +98,7 @@ func (c *collector) series(written spot.Market) (*series, error) {
 		return nil, errTooManyMarkets
 	}
 	written = mapMarket(written, strings.Clone) // do not keep the whole row alive
-	m, given := written, c.opts.Market
+	m, given := mapMarket(written, asUTF8), c.opts.Market
 	c.used.zone, c.used.kind = c.used.zone || m.Zone == "", c.used.kind || m.Type == ""
 	m.Zone = cmp.Or(m.Zone, given.Zone, c.fromName.Zone)
 	m.Type = cmp.Or(m.Type, given.Type, c.fromName.Type)

@@ -5,6 +5,9 @@ import (
 	"regexp"
 	"strings"
 	"time"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
 
 	"github.com/tenure/tenure/spot"
 )
@@ -77,6 +80,14 @@ func providerOf(zone string) string {
 // foldMarket is equal for markets that differ only in letter case.
 func foldMarket(m spot.Market) spot.Market {
 	return mapMarket(m, strings.ToLower)
+}
+
+// asUTF8 takes a name that is not UTF-8 to be Latin-1, as older spreadsheets write. JSON could not store it otherwise.
+func asUTF8(name string) string {
+	if !utf8.ValidString(name) {
+		name, _ = charmap.ISO8859_1.NewDecoder().String(name) // every byte is a character
+	}
+	return name
 }
 
 func mapMarket(m spot.Market, f func(string) string) spot.Market {

@@ -206,6 +206,13 @@ func TestAdvisor(t *testing.T) {
 const advisorFeed = `{"ranges":[],"spot_advisor":{"us-east-1":{"Linux":{"m5.large":{"s":60,"r":0}},"Windows":{"m5.large":{"s":40,"r":4}}}}}`
 
 // Whatever is read must be in order, and survive being written and read again.
+func TestLatin1NamesGiveTheCleanFilesMarkets(t *testing.T) {
+	const table = "time,zone,price\n2024-01-01,Z%srich,1\n2024-01-01,Z%srich,2\n"
+	want := read(t, fmt.Sprintf(table, "ü", "ö"), trace.Options{})
+	require.Len(t, want, 2)
+	require.Equal(t, want, read(t, fmt.Sprintf(table, "\xfc", "\xf6"), trace.Options{}))
+}
+
 func FuzzRead(f *testing.F) {
 	f.Add(advisorFeed)
 	f.Add(`{"format":1,"histories":[{"market":{"zone":"z"},"prices":[{"time":"2024-01-01T00:00:00Z","price":1}]}]}`)
