@@ -23,8 +23,9 @@ type terminate struct {
 	mayLag bool
 	// await makes the call fail until the provider shows the end.
 	await bool
-	// onlyClear is set if an earlier call has ended the instance, and left its objects.
-	onlyClear   bool
+	// clearLater leaves the instance's objects in the bucket to a second call.
+	clearLater bool
+	// keepObjects leaves them for good.
 	keepObjects bool
 }
 
@@ -42,25 +43,30 @@ type terminateReply struct {
 func (f *Fleet) terminate(in *Instance) Call {
 	open := in.EndedAt.IsZero()
 	unwatched := !in.verified || in.terminating.Failures > 0 || f.opts.Wall(f.now.Market.Sub(in.AliveAt)) > 2*f.opts.ListingPause
+	cloudID := in.CloudID
+	if in.terminated {
+		cloudID = "" // only its objects are left
+	}
 	return terminate{
-		lookup: lookup{in.terminating.Begin(&f.tickets), in.Spec.ID, in.Spec.Market.Provider, in.CloudID, in.Spec.Boot.Prefix, false},
-		check:  open && unwatched, insist: in.terminating.Failures < maxFailedChecks,
+		lookup:  lookup{in.terminating.Begin(&f.tickets), in.Spec.ID, in.Spec.Market.Provider, cloudID, in.Spec.Boot.Prefix, false},
+		check:   open && unwatched,
+		insist:  in.terminating.Failures < maxFailedChecks,
 		recheck: in.undatedEnds < maxFailedChecks,
 		mayLag:  open && !f.oldEnoughToBeKnown(in),
 		// A simulator's clock runs on during the call, so only it can say when the instance ended.
-		await:     open && (f.opts.Services || f.opts.Simulated),
-		onlyClear: in.terminated,
+		await: open && (f.opts.Services || f.opts.Simulated),
 		// The last heartbeat may be all that dates an unwatched end, so it stays until the cost is committed.
-		keepObjects: f.opts.Services || open && unwatched,
+		clearLater:  open && unwatched && !f.opts.Services,
+		keepObjects: f.opts.Services,
 	}
 }
 
 func (c terminate) perform(ctx context.Context, s *Site) Reply {
 	r := terminateReply{terminate: c}
-	if c.cloudID != "" && !c.onlyClear {
+	if c.cloudID != "" {
 		r.end(ctx, s)
 	}
-	if r.err == nil && !c.keepObjects {
+	if r.err == nil && !c.clearLater && !c.keepObjects {
 		_ = s.Mailbox.Clear(ctx, c.prefix) // at worst two small objects stay until gc
 	}
 	return r
@@ -129,7 +135,7 @@ func (r terminateReply) apply(f *Fleet) {
 		f.strays.ended[in.CloudID] = f.now.Wall
 	}
 	in.terminated = true
-	if !r.keepObjects || f.opts.Services {
+	if !r.clearLater {
 		f.enter(in, Gone)
 	}
 }
