@@ -31,7 +31,7 @@ func (r *rig) upload(prefix string, files map[string]string) string {
 
 func TestInputsEnvironmentAndLog(t *testing.T) {
 	r := newRig(t)
-	a := r.attempt("a", modeNone, "")
+	a := r.attempt("a", wire.ModeNone, "")
 	a.Command, a.TaskIndex, a.Number = []string{"tool", "$(two words)"}, 7, 2
 	a.Env["PATH"] = "bin:" + os.Getenv("PATH")
 	a.Secrets = map[string]string{"TOKEN": "exec:cat key"}
@@ -61,7 +61,7 @@ func TestFailuresNameTheirCause(t *testing.T) {
 	}
 	var attempts []wire.Attempt
 	for cause, spoil := range cases {
-		a := r.attempt(cause, modeNone, "true")
+		a := r.attempt(cause, wire.ModeNone, "true")
 		spoil(&a)
 		attempts = append(attempts, a)
 	}
@@ -76,8 +76,8 @@ func TestFailuresNameTheirCause(t *testing.T) {
 
 func TestStopAndDrop(t *testing.T) {
 	r := newRig(t)
-	polite := r.attempt("polite", modeRequest, `trap 'echo bye; exit 0' TERM; echo up; `+waiter)
-	dropped := r.attempt("dropped", modeNone, `trap '' TERM; sleep 600 & echo $! >"$RIG/pid"; wait`)
+	polite := r.attempt("polite", wire.ModeRequest, `trap 'echo bye; exit 0' TERM; echo up; `+waiter)
+	dropped := r.attempt("dropped", wire.ModeNone, `trap '' TERM; sleep 600 & echo $! >"$RIG/pid"; wait`)
 	r.order(polite, dropped)
 	r.run(Options{})
 	r.awaitLog("polite", "up")
@@ -99,7 +99,7 @@ func TestStopAndDrop(t *testing.T) {
 func TestOlderControlIsIgnoredAndNewerFormatRefused(t *testing.T) {
 	r := newRig(t)
 	r.control.Version = 5
-	r.order(r.attempt("a", modeNone, waiter))
+	r.order(r.attempt("a", wire.ModeNone, waiter))
 	result := r.run(Options{})
 	r.awaitPhase("a", wire.PhaseRunning)
 	r.control.Version = 2
@@ -115,7 +115,7 @@ func TestOlderControlIsIgnoredAndNewerFormatRefused(t *testing.T) {
 func TestIdleAgentLeaves(t *testing.T) {
 	r := newRig(t)
 	r.control.Idle = 20 * time.Millisecond
-	r.order(r.attempt("a", modeNone, "sleep 0.2"))
+	r.order(r.attempt("a", wire.ModeNone, "sleep 0.2"))
 	require.NoError(t, <-r.run(Options{}))
 	status := r.status()
 	require.True(t, status.Exited)
@@ -126,7 +126,7 @@ func TestIdleAgentLeaves(t *testing.T) {
 func TestLifetimeEndsTheAgentWhateverItRuns(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.order(r.attempt("a", modeRequest, `trap '' TERM; `+waiter))
+	r.order(r.attempt("a", wire.ModeRequest, `trap '' TERM; `+waiter))
 	require.NoError(t, <-r.run(Options{MaxLifetime: 2 * time.Second}))
 	status := r.status()
 	require.True(t, status.Exited && !status.Notice)
@@ -135,7 +135,7 @@ func TestLifetimeEndsTheAgentWhateverItRuns(t *testing.T) {
 
 func TestNoticeTakesOneCheckpointAndGoesOn(t *testing.T) {
 	r, notice := newRig(t), make(chan struct{})
-	r.order(r.attempt("a", modeRequest, counter))
+	r.order(r.attempt("a", wire.ModeRequest, counter))
 	r.run(Options{Notice: notice})
 	r.awaitPhase("a", wire.PhaseRunning)
 	close(notice)
@@ -147,7 +147,7 @@ func TestNoticeTakesOneCheckpointAndGoesOn(t *testing.T) {
 
 func TestSIGTERMTakesALastCheckpoint(t *testing.T) {
 	r := newRig(t)
-	r.order(r.attempt("a", modeRequest, counter), r.attempt("b", modeNone, waiter))
+	r.order(r.attempt("a", wire.ModeRequest, counter), r.attempt("b", wire.ModeNone, waiter))
 	agent := r.spawn()
 	r.awaitPhase("a", wire.PhaseRunning)
 	require.NoError(t, agent.Process.Signal(syscall.SIGTERM))
@@ -161,7 +161,7 @@ func TestSIGTERMTakesALastCheckpoint(t *testing.T) {
 func TestRestartedAgentRunsNothingTwice(t *testing.T) {
 	r := newRig(t)
 	const mark = `echo x >>"$RIG/runs";`
-	r.order(r.attempt("done", modeNone, mark), r.attempt("cut", modeNone, mark+"echo up;"+waiter))
+	r.order(r.attempt("done", wire.ModeNone, mark), r.attempt("cut", wire.ModeNone, mark+"echo up;"+waiter))
 	agent := r.spawn()
 	r.awaitPhase("done", wire.PhaseSucceeded)
 	r.awaitLog("cut", "up")
@@ -181,7 +181,7 @@ func TestUsageCoversChildren(t *testing.T) {
 		t.Skip("a running program is measured only on Linux")
 	}
 	r := newRig(t)
-	r.order(r.attempt("a", modeNone, `(big=$(head -c 20000000 /dev/zero | tr '\0' x); `+waiter+`); true`))
+	r.order(r.attempt("a", wire.ModeNone, `(big=$(head -c 20000000 /dev/zero | tr '\0' x); `+waiter+`); true`))
 	r.run(Options{})
 	status := r.await("a", func(s wire.AttemptStatus) bool { return s.Memory > 20e6 && s.CPU > 0 })
 	require.Less(t, status.Memory, int64(200e6))
@@ -190,7 +190,7 @@ func TestUsageCoversChildren(t *testing.T) {
 func TestLongLogArrivesWhole(t *testing.T) {
 	r := newRig(t)
 	r.control.Heartbeat = time.Hour
-	r.order(r.attempt("a", modeNone, "seq 2000000"))
+	r.order(r.attempt("a", wire.ModeNone, "seq 2000000"))
 	r.run(Options{})
 	r.awaitPhase("a", wire.PhaseSucceeded)
 	require.Equal(t, 2_000_000, requireCount(t, r.log("a")))

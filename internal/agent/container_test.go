@@ -52,7 +52,7 @@ func TestTaskInAContainer(t *testing.T) {
 	const script = `cp "$TENURE_CHECKPOINT_DIR/state" "$TENURE_OUTPUT_DIR" 2>/dev/null && exit
 		trap 'echo "$(cat /marker) $TOKEN" >"$TENURE_CHECKPOINT_DIR/state"; rm "$TENURE_CHECKPOINT_REQUEST"' USR1
 		echo ready; while :; do sleep 0.05; done`
-	signalled, commanded := r.attempt("signalled", modeRequest, script), r.attempt("commanded", modeCommand, script)
+	signalled, commanded := r.attempt("signalled", wire.ModeRequest, script), r.attempt("commanded", wire.ModeCommand, script)
 	signalled.Checkpoint.Signal, signalled.Secrets = "SIGUSR1", map[string]string{"TOKEN": "env:CONTAINER_TEST_SECRET"}
 	commanded.Checkpoint.Save = []string{"sh", "-c", `cp /marker "$TENURE_CHECKPOINT_DIR/state"`}
 	signalled.Image, commanded.Image = image, image
@@ -66,7 +66,7 @@ func TestTaskInAContainer(t *testing.T) {
 	r.awaitCheckpoints("commanded", 1)
 	require.Equal(t, "inside\n", r.file(checkpoint.ManifestKey("commanded/", 1), "checkpoint/state"))
 
-	resumed := r.attempt("resumed", modeRequest, script)
+	resumed := r.attempt("resumed", wire.ModeRequest, script)
 	resumed.Image, resumed.Restore = image, []string{checkpoint.ManifestKey("signalled/", 1)}
 	commanded.Stop = wire.StopNow
 	r.order(signalled, commanded, resumed)
@@ -81,7 +81,7 @@ func TestImageWithoutARuntime(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	for inImage, want := range map[string]string{"": "neither docker nor podman", "other": "a container of other", "mine": "exit status 7"} {
 		r := newRig(t)
-		a := r.attempt("a", modeNone, "")
+		a := r.attempt("a", wire.ModeNone, "")
 		a.Image, a.Command = "mine", []string{"/bin/sh", "-c", "exit 7"}
 		r.order(a)
 		r.run(Options{InImage: inImage})

@@ -30,7 +30,7 @@ func TestAnAttemptFailsAtItsTimeLimit(t *testing.T) {
 func TestASaveAtTheTimeLimitIsKept(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	a := r.attempt("a", modeSnapshot, `trap 'echo last >"$TENURE_CHECKPOINT_DIR/state"; exit 0' TERM; echo up; sleep 600 & wait`)
+	a := r.attempt("a", wire.ModeSnapshot, `trap 'echo last >"$TENURE_CHECKPOINT_DIR/state"; exit 0' TERM; echo up; sleep 600 & wait`)
 	r.order(a)
 	r.run(Options{})
 	r.awaitLog("a", "up")

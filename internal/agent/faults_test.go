@@ -30,7 +30,7 @@ func TestKillAtAnyPointLosesNoCheckpoint(t *testing.T) {
 	committed := 0
 	for round := 1; ; round++ {
 		id := fmt.Sprint("a", round)
-		a := r.attempt(id, modeRequest, script)
+		a := r.attempt(id, wire.ModeRequest, script)
 		a.Number, a.Restore, a.Schedule.Every, r.prefix = round, restore, 1, "i"+id+"/"
 		r.order(a)
 		agent := r.spawn()
@@ -74,7 +74,7 @@ func TestCorruptCheckpointsFallBack(t *testing.T) {
 	require.NoError(t, os.WriteFile(pack("1"), []byte("garbage"), 0o600))
 
 	const list = `cd "$TENURE_OUTPUT_DIR"; found=$(ls); echo "$found" >found`
-	some, none := r.attempt("some", modeSnapshot, list), r.attempt("none", modeSnapshot, list)
+	some, none := r.attempt("some", wire.ModeSnapshot, list), r.attempt("none", wire.ModeSnapshot, list)
 	some.Restore, none.Restore = keys, keys[:3]
 	r.order(some, none)
 	r.run(Options{})
@@ -88,8 +88,8 @@ func TestCorruptCheckpointsFallBack(t *testing.T) {
 func TestIgnoredRequest(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	late := r.attempt("late", modeRequest, `until [ -e "$RIG/answer" ]; do sleep 0.05; done;`+counter)
-	never, stopped := r.attempt("never", modeRequest, `echo ok >"$TENURE_OUTPUT_DIR/out";`+waiter), r.attempt("stopped", modeRequest, waiter)
+	late := r.attempt("late", wire.ModeRequest, `until [ -e "$RIG/answer" ]; do sleep 0.05; done;`+counter)
+	never, stopped := r.attempt("never", wire.ModeRequest, `echo ok >"$TENURE_OUTPUT_DIR/out";`+waiter), r.attempt("stopped", wire.ModeRequest, waiter)
 	late.CheckpointNow, never.Schedule.Every = 1, time.Minute
 	r.order(late, never, stopped)
 	r.run(Options{})
@@ -111,7 +111,7 @@ func TestFailingBucketIsWaitedOut(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	// While the bucket is down, the program answers a request, prints more than is kept, and finishes.
-	a := r.attempt("a", modeRequest, `until [ -e "$RIG/down" ]; do sleep 0.02; done
+	a := r.attempt("a", wire.ModeRequest, `until [ -e "$RIG/down" ]; do sleep 0.02; done
 		echo state >"$TENURE_CHECKPOINT_DIR/s"; rm "$TENURE_CHECKPOINT_REQUEST"; sleep 0.5
 		head -c 30000000 /dev/zero; echo ok >"$TENURE_OUTPUT_DIR/out"; echo $$ >"$RIG/pid"`)
 	a.CheckpointNow = 1
@@ -137,7 +137,7 @@ func TestRestoreWaitsForAFailingBucket(t *testing.T) {
 	newest, older := r.upload("new/", map[string]string{"v": "new"}), r.upload("old/", map[string]string{"v": "old"})
 	require.NoError(t, os.Rename(r.path("bucket/new/chunks"), r.path("chunks")))
 	r.touch("bucket/new/chunks")
-	a := r.attempt("a", modeSnapshot, "true")
+	a := r.attempt("a", wire.ModeSnapshot, "true")
 	a.Restore = []string{newest, older}
 	r.order(a)
 	r.run(Options{})
@@ -154,7 +154,7 @@ func TestFullDisk(t *testing.T) {
 	if output, err := exec.Command(smallDisk[0], append(smallDisk[1:], "true")...).CombinedOutput(); err != nil {
 		t.Skipf("cannot mount a small disk: %v: %s", err, output)
 	}
-	a := r.attempt("a", modeSnapshot, `echo ok >"$TENURE_OUTPUT_DIR/out"; cat /dev/zero >"$TENURE_CHECKPOINT_DIR/state"; echo filled;`+waiter)
+	a := r.attempt("a", wire.ModeSnapshot, `echo ok >"$TENURE_OUTPUT_DIR/out"; cat /dev/zero >"$TENURE_CHECKPOINT_DIR/state"; echo filled;`+waiter)
 	r.order(a)
 	r.spawn(smallDisk...)
 	r.awaitLog("a", "filled")
@@ -164,7 +164,7 @@ func TestFullDisk(t *testing.T) {
 	key := checkpoint.ManifestKey("a/", 1)
 	require.Greater(t, len(r.file(key, "checkpoint/state")), 1_000_000)
 
-	b := r.attempt("b", modeSnapshot, "true")
+	b := r.attempt("b", wire.ModeSnapshot, "true")
 	b.Restore = []string{key}
 	r.order(a, b)
 	failed := r.awaitPhase("b", wire.PhaseFailed)

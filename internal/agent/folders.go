@@ -11,6 +11,7 @@ import (
 
 	"github.com/tenure/tenure/internal/criu"
 	"github.com/tenure/tenure/internal/stage"
+	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/spot/checkpoint"
 )
 
@@ -46,7 +47,7 @@ func (t *attempt) requestFile() string       { return requestFileIn(t.dir) }
 
 func (t *attempt) tree(folder string, to ...string) stage.Tree {
 	tree := stage.Tree{From: t.path(folder), To: filepath.Join(to...)}
-	if t.how.Mode != modeProcess { // whose program expects every link as it left it
+	if t.how.Mode != wire.ModeProcess { // whose program expects every link as it left it
 		tree.Home = t.dir
 	}
 	return tree
@@ -57,7 +58,7 @@ func (t *attempt) stateTrees() []stage.Tree {
 	trees := []stage.Tree{t.tree(checkpointFolder, checkpointFolder)}
 	work := t.tree(workFolder, checkpointFolder, savedWork)
 	switch {
-	case t.how.Mode == modeProcess:
+	case t.how.Mode == wire.ModeProcess:
 		return append(trees, work, t.tree(tempFolder, checkpointFolder, savedTemp), t.tree(criu.SharedMemory, checkpointFolder, savedShm))
 	case len(t.how.Paths) > 0:
 		work.Only = t.how.Paths

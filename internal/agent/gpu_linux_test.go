@@ -35,7 +35,7 @@ func TestATaskThatSeesNoGPUFails(t *testing.T) {
 	} {
 		onlyPrograms(t, scripts)
 		r := newRig(t)
-		a := r.attempt("a", modeNone, "")
+		a := r.attempt("a", wire.ModeNone, "")
 		a.NeedsGPU, a.Command = true, []string{"/bin/sh", "-c", "exit 7"}
 		r.order(a)
 		r.run(Options{})
@@ -48,7 +48,7 @@ func TestAContainerGetsTheGPU(t *testing.T) {
 		const script = `echo "$*" >>"$0.calls"; case "$0 $*" in *" image inspect "* | */podman" pull --quiet -- pytorch/"*) exit 1 ;; esac`
 		bin := onlyPrograms(t, map[string]string{"nvidia-smi": "echo 'GPU 0: Tesla T4'", runtime: script})
 		r := newRig(t)
-		a := r.attempt("a", modeNone, "")
+		a := r.attempt("a", wire.ModeNone, "")
 		a.NeedsGPU, a.Image = true, "pytorch/pytorch"
 		r.order(a)
 		r.run(Options{})
@@ -79,7 +79,7 @@ func TestPodmanLogsInToARegistry(t *testing.T) {
 	t.Setenv("CONTAINERS_REGISTRIES_CONF", config)
 	t.Setenv("REGISTRY_TEST_SECRET", "hunter:2")
 	r := newRig(t)
-	a := r.attempt("a", modeNone, "")
+	a := r.attempt("a", wire.ModeNone, "")
 	a.Image, a.Login = host+"/private", wire.Login{Username: "me", Password: "env:REGISTRY_TEST_SECRET"}
 	r.order(a)
 	r.run(Options{})

@@ -14,7 +14,7 @@ import (
 func TestANodeWithNoControllerStopsWhenAnotherFallsSilent(t *testing.T) {
 	r := newRig(t)
 	r.control.Idle = 300 * time.Millisecond
-	order := r.attempt("a", modeNone, "sleep 600")
+	order := r.attempt("a", wire.ModeNone, "sleep 600")
 	order.Node = &wire.Node{Members: []wire.Member{{Attempt: "a/", Instance: r.prefix}, {Attempt: "b/", Instance: "dead/"}}}
 	require.NoError(t, r.bucket.WriteAll(t.Context(), wire.MeetingKey("b/", "start"), []byte(`{"reports":[{}]}`), nil))
 	r.order(order)

@@ -25,7 +25,7 @@ func TestRequestedCheckpointHoldsNoLaterOutput(t *testing.T) {
 	for _, state := range []string{"n", "state.json"} {
 		t.Run(state, func(t *testing.T) {
 			r := newRig(t)
-			a := r.attempt("a", modeRequest, counter)
+			a := r.attempt("a", wire.ModeRequest, counter)
 			if state == "n" {
 				needExactPause(t)
 			} else {
@@ -62,7 +62,7 @@ func TestRequestedCheckpointHoldsNoLaterOutput(t *testing.T) {
 func TestSignalWaitsForAHandler(t *testing.T) {
 	needExactPause(t)
 	r := newRig(t)
-	a := r.attempt("a", modeRequest, `sleep 0.1; sh -c "$INNER"; true`)
+	a := r.attempt("a", wire.ModeRequest, `sleep 0.1; sh -c "$INNER"; true`)
 	a.Env["INNER"] = `trap 'echo ok >"$TENURE_CHECKPOINT_DIR/s"; rm "$TENURE_CHECKPOINT_REQUEST"' USR1; ` + waiter
 	a.Checkpoint.Signal, a.CheckpointNow = "SIGUSR1", 1
 	r.order(a)
@@ -78,7 +78,7 @@ func TestSignalWaitsForAHandler(t *testing.T) {
 
 func TestCommandMode(t *testing.T) {
 	r := newRig(t)
-	a := r.attempt("a", modeCommand, `cat loaded >"$TENURE_OUTPUT_DIR/out"; echo $$ >"$RIG/pid"; `+waiter)
+	a := r.attempt("a", wire.ModeCommand, `cat loaded >"$TENURE_OUTPUT_DIR/out"; echo $$ >"$RIG/pid"; `+waiter)
 	a.Checkpoint.Save = []string{"sh", "-c", `[ -e tried ] || { touch tried; exit 9; }; echo $TENURE_PID >"$TENURE_CHECKPOINT_DIR/dump"`}
 	a.Checkpoint.Restore = []string{"sh", "-c", `cp "$TENURE_CHECKPOINT_DIR/dump" loaded`}
 	a.CheckpointNow = 1
@@ -100,7 +100,7 @@ func TestCommandMode(t *testing.T) {
 func TestSnapshotPausesEveryProcess(t *testing.T) {
 	needExactPause(t)
 	r := newRig(t)
-	a := r.attempt("a", modeSnapshot, `cd "$TENURE_CHECKPOINT_DIR"; head -c 2000000 /dev/zero >m
+	a := r.attempt("a", wire.ModeSnapshot, `cd "$TENURE_CHECKPOINT_DIR"; head -c 2000000 /dev/zero >m
 		timeout 600 sh -c 'echo >a; echo >z; echo up; while :; do echo >>a; echo >>z; done'; true`)
 	r.order(a)
 	r.run(Options{})
@@ -129,7 +129,7 @@ func TestCheckpointsFollowTheSchedule(t *testing.T) {
 	}
 
 	r := newRig(t)
-	a := r.attempt("a", modeRequest, counter)
+	a := r.attempt("a", wire.ModeRequest, counter)
 	a.Schedule.At = []time.Duration{10 * time.Minute}
 	r.order(a)
 	r.run(Options{})

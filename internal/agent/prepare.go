@@ -57,7 +57,7 @@ func setupDirIn(home string) string { return filepath.Join(home, "dir") }
 
 // setUp runs the set-up unless it has succeeded on this instance. Other attempts wait meanwhile.
 func (s *supervisor) setUp(ctx context.Context, order wire.Attempt) error {
-	sandboxed := s.how.Mode == modeProcess && !s.inContainer(order) && s.agent.checkCRIU() == nil
+	sandboxed := s.how.Mode == wire.ModeProcess && !s.inContainer(order) && s.agent.checkCRIU() == nil
 	home := s.agent.setupHome(order, sandboxed)
 	done := filepath.Join(home, "done")
 	if exists(done) {

@@ -12,7 +12,9 @@ import (
 // errResume is wrapped by the error for an image that criu could not restore.
 var errResume = errors.New("resuming the saved process")
 
-func (t *attempt) hasImage() bool { return t.how.Mode == modeProcess && exists(t.path(imageFolder)) }
+func (t *attempt) hasImage() bool {
+	return t.how.Mode == wire.ModeProcess && exists(t.path(imageFolder))
+}
 
 // inContainer reports whether the agent has to start a container for the task.
 func (t *attempt) inContainer(order wire.Attempt) bool {
@@ -21,7 +23,7 @@ func (t *attempt) inContainer(order wire.Attempt) bool {
 
 // chooseSandbox gives up mode process, before any work is done, where it cannot work.
 func (t *attempt) chooseSandbox(o orders) error {
-	if t.how.Mode != modeProcess {
+	if t.how.Mode != wire.ModeProcess {
 		return nil
 	}
 	t.update(func(s *wire.AttemptStatus) { s.CPUFeatures = criu.CPU() })
@@ -33,7 +35,7 @@ func (t *attempt) chooseSandbox(o orders) error {
 		err = t.agent.checkCRIU()
 	}
 	if err != nil {
-		t.how.Mode = modeNone
+		t.how.Mode = wire.ModeNone
 		t.warn("mode process is not possible: %v; the task runs without checkpoints, and starts over after a revocation", err)
 		return nil
 	}

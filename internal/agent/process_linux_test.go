@@ -33,7 +33,7 @@ func TestProcessSurvivesKilledAgents(t *testing.T) {
 	var restore []string
 	for round := 1; ; round++ {
 		id := fmt.Sprint("a", round)
-		a := r.attempt(id, modeProcess, script)
+		a := r.attempt(id, wire.ModeProcess, script)
 		a.Env["SELF"], a.Restore, r.prefix = self(t), restore, "i"+id+"/"
 		r.order(a)
 		agent := r.spawn()
@@ -67,7 +67,7 @@ func TestProcessResumesOnTheNextInstancesSetupAndData(t *testing.T) {
 	data := set.Whole("data/")
 	data.Name = "d"
 	begin := func(id string, restore ...string) (wire.Attempt, *exec.Cmd) {
-		a := r.attempt(id, modeProcess, `exec "$(cat "$TENURE_SETUP_DIR/path")" -c "$SCRIPT" <inputs/d/lines`)
+		a := r.attempt(id, wire.ModeProcess, `exec "$(cat "$TENURE_SETUP_DIR/path")" -c "$SCRIPT" <inputs/d/lines`)
 		a.Env["SCRIPT"] = `read -r line; echo index >inputs/d/index; echo up; ` + waiter + `; cat - inputs/d/index >"$TENURE_OUTPUT_DIR/out"`
 		a.Setup = &wire.Setup{ID: "job", Command: []string{"sh", "-c", `cd "$TENURE_SETUP_DIR"; cp /bin/sh .; echo "$PWD/sh" >path`}}
 		a.Data, a.Restore, r.prefix = []wire.Data{data}, restore, "i"+id+"/"
@@ -105,7 +105,7 @@ func (r *rig) uploadImage(prefix, cpu string) string {
 func TestImageThatCannotBeResumedFallsBack(t *testing.T) {
 	useCRIU(t)
 	r := newRig(t)
-	a := r.attempt("a", modeProcess, `echo ok >"$TENURE_OUTPUT_DIR/out"`)
+	a := r.attempt("a", wire.ModeProcess, `echo ok >"$TENURE_OUTPUT_DIR/out"`)
 	a.Restore = []string{r.uploadImage("empty/", "")}
 	r.order(a)
 	r.run(Options{})
@@ -116,7 +116,7 @@ func TestImageThatCannotBeResumedFallsBack(t *testing.T) {
 func TestImageFromABetterCPUIsLeftForAnotherInstance(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	a := r.attempt("a", modeProcess, "true")
+	a := r.attempt("a", wire.ModeProcess, "true")
 	a.Restore = []string{r.uploadImage("better/", `"avx1024"`)}
 	r.order(a)
 	r.run(Options{})
@@ -130,7 +130,7 @@ func TestWithoutAWorkingCRIU(t *testing.T) {
 	require.NoError(t, os.WriteFile(filepath.Join(bin, "criu"), []byte("#!/bin/sh\nexit 1\n"), 0o700))
 	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
 	r := newRig(t)
-	fresh, saved := r.attempt("fresh", modeProcess, `echo ok >"$TENURE_OUTPUT_DIR/out"`), r.attempt("saved", modeProcess, "true")
+	fresh, saved := r.attempt("fresh", wire.ModeProcess, `echo ok >"$TENURE_OUTPUT_DIR/out"`), r.attempt("saved", wire.ModeProcess, "true")
 	saved.Restore = []string{r.uploadImage("image/", "")}
 	r.order(fresh, saved)
 	r.run(Options{})

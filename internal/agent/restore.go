@@ -88,7 +88,7 @@ func (t *attempt) unpack(ctx context.Context, key string) (info checkpoint.Info,
 		if err := t.placeInputs(ctx, t.workDir(), o.Inputs); err != nil {
 			return info, errors.New(err.Error()) // a lost input says nothing against this checkpoint
 		}
-	case t.how.Mode != modeProcess:
+	case t.how.Mode != wire.ModeProcess:
 		return info, errOtherMode
 	}
 	if err := t.linkData(); err != nil {
@@ -119,7 +119,7 @@ func (t *attempt) blamesCheckpoint(p *program) bool {
 		return false
 	}
 	soon := time.Since(p.began) < max(10*time.Second, t.wallTime(10*time.Minute))
-	return t.lineage.unproven && soon && (t.how.Mode == modeSnapshot || t.how.Signal != "")
+	return t.lineage.unproven && soon && (t.how.Mode == wire.ModeSnapshot || t.how.Signal != "")
 }
 
 // fallBack chooses what to start from after a start from the base has failed:

@@ -41,11 +41,11 @@ func (s *supervisor) saveLeftovers(ctx context.Context) {
 }
 
 func (s *supervisor) saveResult(ctx context.Context) error {
-	if s.how.Mode == modeSnapshot && !s.saver.everSaved() {
+	if s.how.Mode == wire.ModeSnapshot && !s.saver.everSaved() {
 		s.warnUnsaved()
 	}
 	tree := stage.Tree{From: s.dirs().Output, To: outputFolder, Home: s.dir}
-	if s.how.Mode == modeProcess {
+	if s.how.Mode == wire.ModeProcess {
 		tree.Alias = criu.Home
 	}
 	outputs, err := stage.Scan(tree)

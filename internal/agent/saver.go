@@ -72,7 +72,7 @@ type capture struct {
 func (s *saver) restored() error {
 	s.takenAt = s.snapshot().Work
 	s.savedWork, s.awaitsSave, s.stored = s.takenAt, false, signatures{}
-	if s.how.Mode == modeProcess || cmp.Or(s.how.Mode, modeNone) == modeNone {
+	if s.how.Mode == wire.ModeProcess || cmp.Or(s.how.Mode, wire.ModeNone) == wire.ModeNone {
 		return s.stage.Clear()
 	}
 	found, err := s.scan()
@@ -129,9 +129,9 @@ func (s *saver) take(taking, uploading context.Context, c *capture, bringToRest 
 func (s *saver) bringToRest(ctx context.Context, c *capture) (resume func() error, err error) {
 	nothing := func() error { return nil }
 	switch s.how.Mode {
-	case modeSnapshot:
+	case wire.ModeSnapshot:
 		return s.pauseBetweenSaves(ctx, c, s.snapshotQuiet())
-	case modeSignal:
+	case wire.ModeSignal:
 		quiet, err := s.signal(ctx, c)
 		if err != nil {
 			return nothing, err
@@ -139,10 +139,10 @@ func (s *saver) bringToRest(ctx context.Context, c *capture) (resume func() erro
 		began := c.began
 		defer func() { c.began = began }() // here the wait is the program's save
 		return s.pauseBetweenSaves(ctx, c, quiet)
-	case modeProcess:
+	case wire.ModeProcess:
 		s.copyAhead(ctx)
 		return s.dump(c)
-	case modeRequest:
+	case wire.ModeRequest:
 		s.copyAhead(ctx)
 		if err := s.request(ctx); err != nil {
 			return s.release, err
@@ -197,7 +197,7 @@ func (s *saver) copy(ctx context.Context, c *capture) error {
 	c.takenAt = s.snapshot().Work
 	c.work = s.workIn(c)
 	err := s.stage.Update(ctx, c.all())
-	if err == nil && s.how.Mode == modeSnapshot && c.meeting == nil && !s.ordered(c.served) && c.signatures() == s.stored && !c.written {
+	if err == nil && s.how.Mode == wire.ModeSnapshot && c.meeting == nil && !s.ordered(c.served) && c.signatures() == s.stored && !c.written {
 		s.note(c) // a second upload would only push an older save out of the lineage
 		return nil
 	}
@@ -206,7 +206,7 @@ func (s *saver) copy(ctx context.Context, c *capture) error {
 		c.inPlace = true
 		err = cmp.Or(s.stage.Clear(), s.stage.Link(ctx, c.all()))
 	}
-	if err == nil && s.how.Mode == modeProcess {
+	if err == nil && s.how.Mode == wire.ModeProcess {
 		err = os.Rename(s.path(imageFolder), s.stagedImage())
 	}
 	if err != nil {
@@ -229,7 +229,7 @@ func (s *saver) stagedImage() string {
 func (s *saver) workIn(c *capture) time.Duration {
 	changed := stage.Signature(c.state) != s.stored.state
 	switch {
-	case s.how.Mode != modeSnapshot && s.how.Mode != modeSignal || c.written && !changed:
+	case s.how.Mode != wire.ModeSnapshot && s.how.Mode != wire.ModeSignal || c.written && !changed:
 		return c.takenAt
 	case !changed:
 		return s.savedWork
@@ -241,10 +241,10 @@ func (s *saver) workIn(c *capture) time.Duration {
 // note makes the capture the newest checkpoint that the schedule counts from.
 func (s *saver) note(c *capture) {
 	stale := 4*(c.takenAt-c.work) > c.takenAt-s.takenAt
-	s.awaitsSave = s.how.Mode == modeSnapshot && stale
+	s.awaitsSave = s.how.Mode == wire.ModeSnapshot && stale
 	s.hasSaved = s.hasSaved || c.written || stage.Signature(c.state) != s.stored.state
 	s.served, s.stored, s.takenAt, s.savedWork = c.served, c.signatures(), c.takenAt, c.work
-	if s.how.Mode == modeSnapshot && !s.everSaved() {
+	if s.how.Mode == wire.ModeSnapshot && !s.everSaved() {
 		s.warnUnsaved()
 	}
 }
@@ -305,7 +305,7 @@ func (s *saver) uploadPending(ctx context.Context) {
 // captureLastSave stages the folders of a program that has exited, and reports
 // whether its state is newer than the last checkpoint.
 func (s *saver) captureLastSave(ctx context.Context) bool {
-	if ctx.Err() != nil || s.how.Mode == modeProcess || cmp.Or(s.how.Mode, modeNone) == modeNone {
+	if ctx.Err() != nil || s.how.Mode == wire.ModeProcess || cmp.Or(s.how.Mode, wire.ModeNone) == wire.ModeNone {
 		return false
 	}
 	c := &capture{began: cmp.Or(s.signals.unanswered, time.Now()), last: true}

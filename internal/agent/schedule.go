@@ -16,7 +16,7 @@ func (s *saver) awaitDue(ctx context.Context) bool {
 		o, changed := s.current()
 		var wake <-chan time.Time
 		switch {
-		case cmp.Or(s.how.Mode, modeNone) == modeNone:
+		case cmp.Or(s.how.Mode, wire.ModeNone) == wire.ModeNone:
 			if o.stopping() {
 				return false
 			}

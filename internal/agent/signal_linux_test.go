@@ -23,12 +23,12 @@ echo done >"$TENURE_OUTPUT_DIR/out"`
 func TestExitOnOurSignalIsNeitherSuccessNorFailure(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ mode, signal, then string }{
-		"exit 0":           {modeSignal, "TERM", "exit 0"},
-		"exit 1":           {modeSignal, "USR1", "exit 1"},
-		"dies of it":       {modeSignal, "TERM", "trap - TERM; kill $$"},
-		"winds down":       {modeSignal, "USR1", "sleep 0.8; exit 0"},
-		"no answer":        {modeRequest, "TERM", "exit 0"},
-		"answers and goes": {modeRequest, "TERM", `rm "$TENURE_CHECKPOINT_REQUEST"; exit 0`},
+		"exit 0":           {wire.ModeSignal, "TERM", "exit 0"},
+		"exit 1":           {wire.ModeSignal, "USR1", "exit 1"},
+		"dies of it":       {wire.ModeSignal, "TERM", "trap - TERM; kill $$"},
+		"winds down":       {wire.ModeSignal, "USR1", "sleep 0.8; exit 0"},
+		"no answer":        {wire.ModeRequest, "TERM", "exit 0"},
+		"answers and goes": {wire.ModeRequest, "TERM", `rm "$TENURE_CHECKPOINT_REQUEST"; exit 0`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -49,7 +49,7 @@ func TestExitOnOurSignalIsNeitherSuccessNorFailure(t *testing.T) {
 func TestProgramThatCarriesOnIsStartedOnce(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	a := r.attempt("a", modeSignal, trainer)
+	a := r.attempt("a", wire.ModeSignal, trainer)
 	a.Env["SIGNAL"], a.Env["THEN"], a.Checkpoint.Signal = "USR1", `echo $n >"$TENURE_CHECKPOINT_DIR/optimizer"`, "SIGUSR1"
 	r.order(a)
 	r.run(Options{})
@@ -67,7 +67,7 @@ func TestProgramThatCarriesOnIsStartedOnce(t *testing.T) {
 func TestProgramThatExitsWithoutSavingStillFinishes(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	a := r.attempt("a", modeSignal, `trap 'exit 0' TERM; echo started >>"$TENURE_OUTPUT_DIR/out"
+	a := r.attempt("a", wire.ModeSignal, `trap 'exit 0' TERM; echo started >>"$TENURE_OUTPUT_DIR/out"
 		for i in 1 2 3 4 5 6; do sleep 0.05; done; echo done >>"$TENURE_OUTPUT_DIR/out"`)
 	a.Checkpoint.Signal, a.Schedule.Every = "SIGTERM", time.Minute
 	r.order(a)
@@ -79,7 +79,7 @@ func TestProgramThatExitsWithoutSavingStillFinishes(t *testing.T) {
 func TestStopInModeSignal(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	a := r.attempt("a", modeSignal, trainer)
+	a := r.attempt("a", wire.ModeSignal, trainer)
 	a.Env["SIGNAL"], a.Env["THEN"], a.Checkpoint.Signal = "TERM", "echo saved $n; exit 0", "SIGTERM"
 	r.order(a)
 	r.run(Options{})

@@ -26,7 +26,7 @@ func (r *rig) uploadState(prefix, n string) string {
 func TestSnapshotWaitsForAFileThatIsBeingWritten(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	a := r.attempt("a", modeSnapshot, `while :; do { echo begin; sleep 0.2; echo end; } >"$TENURE_CHECKPOINT_DIR/n"; echo up; sleep 0.3; done`)
+	a := r.attempt("a", wire.ModeSnapshot, `while :; do { echo begin; sleep 0.2; echo end; } >"$TENURE_CHECKPOINT_DIR/n"; echo up; sleep 0.3; done`)
 	a.Checkpoint.Allowed = 24 * time.Hour // however busy this machine is
 	r.order(a)
 	r.run(Options{})
@@ -43,7 +43,7 @@ func TestSnapshotHoldsTheWorkOfTheLastSave(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	// The file stays open, as a database's does.
-	a := r.attempt("a", modeSnapshot, `exec 3>"$TENURE_CHECKPOINT_DIR/n"; echo 1 >&3; echo saved
+	a := r.attempt("a", wire.ModeSnapshot, `exec 3>"$TENURE_CHECKPOINT_DIR/n"; echo 1 >&3; echo saved
 		until [ -e "$RIG/again" ]; do sleep 0.02; done; echo 2 >&3;`+waiter)
 	r.order(a)
 	r.run(Options{})
@@ -65,7 +65,7 @@ func TestSnapshotHoldsTheWorkOfTheLastSave(t *testing.T) {
 func TestProgramThatNeverSavesGetsAWarning(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	a := r.attempt("a", modeSnapshot, `echo log >"$TENURE_OUTPUT_DIR/log"; echo 1 >state;`+waiter)
+	a := r.attempt("a", wire.ModeSnapshot, `echo log >"$TENURE_OUTPUT_DIR/log"; echo 1 >state;`+waiter)
 	a.Schedule.Every = time.Minute
 	r.order(a)
 	r.run(Options{})
@@ -82,7 +82,7 @@ func TestBadRestoreFallsBack(t *testing.T) {
 	for i := range maxRejected {
 		torn = append(torn, r.uploadState(fmt.Sprint(i, "/"), "torn"))
 	}
-	older, anew, hopeless := r.attempt("older", modeSnapshot, script), r.attempt("anew", modeSnapshot, script), r.attempt("hopeless", modeSnapshot, script)
+	older, anew, hopeless := r.attempt("older", wire.ModeSnapshot, script), r.attempt("anew", wire.ModeSnapshot, script), r.attempt("hopeless", wire.ModeSnapshot, script)
 	older.Restore, anew.Restore, hopeless.Restore = []string{torn[0], r.uploadState("good/", "good")}, torn[:1], torn
 	older.Schedule.Every, anew.Schedule.Every = time.Minute, time.Minute
 	r.order(older, anew, hopeless)
@@ -97,7 +97,7 @@ func TestBadRestoreFallsBack(t *testing.T) {
 func TestPathsAndStartFrom(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	a := r.attempt("a", modeSnapshot, `mkdir -p runs; cp "$TENURE_CHECKPOINT_DIR/n" runs/restart.1; echo scratch >runs/scratch; echo up;`+waiter)
+	a := r.attempt("a", wire.ModeSnapshot, `mkdir -p runs; cp "$TENURE_CHECKPOINT_DIR/n" runs/restart.1; echo scratch >runs/scratch; echo up;`+waiter)
 	a.Checkpoint.Paths, a.StartFrom = []string{"runs/restart.*"}, r.uploadState("first/", "seed\n")
 	r.order(a)
 	r.run(Options{})
@@ -116,7 +116,7 @@ func TestPathsAndStartFrom(t *testing.T) {
 func TestSaveOnTheWayOutIsKept(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	a := r.attempt("a", modeSnapshot, `sh -c "$INNER"; true`)
+	a := r.attempt("a", wire.ModeSnapshot, `sh -c "$INNER"; true`)
 	a.Env["INNER"] = `trap 'sleep 0.3; echo last >"$TENURE_CHECKPOINT_DIR/n"; exit 1' TERM; echo up;` + waiter
 	r.order(a)
 	r.run(Options{})
@@ -136,7 +136,7 @@ func TestPatienceCoversWhatTheJobGrants(t *testing.T) {
 func TestLinkedOutputIsStoredAsData(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.order(r.attempt("a", modeNone, `echo payload >big; ln -s "$PWD/big" /etc/passwd "$TENURE_OUTPUT_DIR"`))
+	r.order(r.attempt("a", wire.ModeNone, `echo payload >big; ln -s "$PWD/big" /etc/passwd "$TENURE_OUTPUT_DIR"`))
 	r.run(Options{})
 	r.awaitPhase("a", wire.PhaseSucceeded)
 	require.Contains(t, r.status().Attempts[0].Warning, `"passwd" is stored as a link`)
@@ -149,7 +149,7 @@ func TestLinkedOutputIsStoredAsData(t *testing.T) {
 func BenchmarkSnapshotOfUnchangedGiB(b *testing.B) {
 	r := newRig(b)
 	r.control.Speed = 1
-	a := r.attempt("a", modeSnapshot, `head -c 1G /dev/zero | split -b 16M - "$TENURE_CHECKPOINT_DIR/"; echo up; exec "$SELF" pauses`)
+	a := r.attempt("a", wire.ModeSnapshot, `head -c 1G /dev/zero | split -b 16M - "$TENURE_CHECKPOINT_DIR/"; echo up; exec "$SELF" pauses`)
 	a.Env["SELF"] = self(b)
 	r.order(a)
 	r.run(Options{})

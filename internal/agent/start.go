@@ -19,16 +19,6 @@ import (
 	"github.com/tenure/tenure/spot/checkpoint"
 )
 
-// The checkpoint modes.
-const (
-	modeRequest  = "request"
-	modeSignal   = "signal"
-	modeCommand  = "command"
-	modeSnapshot = "snapshot"
-	modeProcess  = "process"
-	modeNone     = "none"
-)
-
 func validate(order wire.Attempt, inImage string) error {
 	how := order.Checkpoint
 	switch {
@@ -36,11 +26,11 @@ func validate(order wire.Attempt, inImage string) error {
 		return fmt.Errorf("the task needs the image %s, but this instance is a container of %s", order.Image, inImage)
 	case len(order.Command) == 0 && (order.Image == "" || inImage != ""):
 		return errors.New("no command")
-	case !slices.Contains([]string{modeRequest, modeSignal, modeCommand, modeSnapshot, modeProcess, modeNone, ""}, how.Mode):
+	case !slices.Contains([]string{wire.ModeRequest, wire.ModeSignal, wire.ModeCommand, wire.ModeSnapshot, wire.ModeProcess, wire.ModeNone, ""}, how.Mode):
 		return fmt.Errorf("unknown checkpoint mode %q", how.Mode)
-	case how.Mode == modeCommand && len(how.Save) == 0:
+	case how.Mode == wire.ModeCommand && len(how.Save) == 0:
 		return errors.New("no save command")
-	case how.Mode == modeSignal && how.Signal == "":
+	case how.Mode == wire.ModeSignal && how.Signal == "":
 		return errors.New("no signal to send")
 	case how.Signal != "":
 		_, err := proc.ParseSignal(how.Signal)
@@ -122,7 +112,7 @@ func (s *supervisor) newLauncher(ctx context.Context, order wire.Attempt) (*laun
 	s.log.hide(slices.Collect(maps.Values(secrets)))
 	l := &launcher{env: map[string]string{}, secrets: secrets, output: s.log.pipe}
 	home := s.dir
-	if s.how.Mode == modeProcess {
+	if s.how.Mode == wire.ModeProcess {
 		l.sandboxDir, home = s.dir, criu.Home
 		l.env["TMPDIR"] = filepath.Join(home, tempFolder) // open files must move with the program
 		if os.Getenv(wire.EnvLocalInstance) != "" {

@@ -165,9 +165,9 @@ func (s *supervisor) watch(ctx, wanted context.Context, p *program) (exited bool
 // stop ends a program that is still running, and keeps what it saves on SIGTERM.
 func (s *supervisor) stop(ctx, wanted context.Context, p *program) {
 	s.measure(p)
-	savesFiles := wanted.Err() == nil && !slices.Contains([]string{"", modeNone, modeProcess}, s.how.Mode)
+	savesFiles := wanted.Err() == nil && !slices.Contains([]string{"", wire.ModeNone, wire.ModeProcess}, s.how.Mode)
 	grace := stopGrace
-	if savesFiles && (s.how.Mode == modeSnapshot || !s.saver.served.stopping()) {
+	if savesFiles && (s.how.Mode == wire.ModeSnapshot || !s.saver.served.stopping()) {
 		grace = s.patience() // it has not just saved at our request
 	}
 	var before []stage.Entry

@@ -43,7 +43,7 @@ func (s *saver) checkpointTogether(taking, uploading context.Context) (err error
 	_ = s.agent.bucket.Delete(taking, s.meeting(strconv.Itoa(s.meetings-1)).key(s.node.Rank))
 	c.began, c.sequence = time.Now(), nextSequence(reports)
 	rest := s.pauseBetweenAllSaves
-	if s.how.Mode == modeRequest {
+	if s.how.Mode == wire.ModeRequest {
 		rest = s.pauseAtAllAnswers
 	}
 	return s.take(taking, uploading, c, rest)
@@ -90,9 +90,9 @@ func (s *saver) pauseBetweenAllSaves(ctx context.Context, c *capture) (resume fu
 	nothing, q, began := func() error { return nil }, s.snapshotQuiet(), c.began
 	defer func() { c.began = began }()
 	switch s.how.Mode {
-	case modeSignal:
+	case wire.ModeSignal:
 		q, err = s.signal(ctx, c)
-	case modeCommand:
+	case wire.ModeCommand:
 		err = s.program.runBeside(ctx, s.how.Save)
 	}
 	if err == nil {

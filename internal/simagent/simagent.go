@@ -158,9 +158,9 @@ func (a *agent) advance(ctx context.Context, r *run) time.Duration {
 	mark := min(total, r.nextMark(total))
 	ordered := r.order.Stop != "" || r.order.CheckpointNow > r.savesOrdered || a.status.Notice && !r.noticeSaved
 	switch {
-	case r.order.Checkpoint.Mode == "none" && r.order.Stop != "":
+	case r.order.Checkpoint.Mode == wire.ModeNone && r.order.Stop != "":
 		return a.enter(r, wire.PhaseStopped)
-	case r.order.Checkpoint.Mode == "none":
+	case r.order.Checkpoint.Mode == wire.ModeNone:
 		return total - r.Work
 	case ordered || r.Work >= mark:
 		r.saving, r.since = true, now.Add(a.Checkpoint)

@@ -98,9 +98,19 @@ type Input struct {
 	Dir      string `json:"dir,omitempty"` // relative to the working directory
 }
 
+// The values of Checkpoint.Mode, which runner.Mode explains.
+const (
+	ModeRequest  = "request"
+	ModeSignal   = "signal"
+	ModeCommand  = "command"
+	ModeSnapshot = "snapshot"
+	ModeProcess  = "process"
+	ModeNone     = "none"
+)
+
 // Checkpoint says how a program's state is saved.
 type Checkpoint struct {
-	Mode    string   `json:"mode"`             // "request", "signal", "command", "snapshot", "process" or "none"
+	Mode    string   `json:"mode"`
 	Signal  string   `json:"signal,omitempty"` // such as "SIGUSR1"
 	Save    []string `json:"save,omitempty"`
 	Restore []string `json:"restore,omitempty"`

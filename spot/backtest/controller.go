@@ -84,7 +84,7 @@ func (c *controller) At(string) fleet.Time {
 func (c *controller) job(deadlines spot.DeadlinePolicy) core.Loaded {
 	t := c.opts.Task
 	spec := core.Spec{
-		Bag: 1, Like: core.TaskSpec{Work: t.Work, Orders: wire.Attempt{Checkpoint: wire.Checkpoint{Mode: "request"}}},
+		Bag: 1, Like: core.TaskSpec{Work: t.Work, Orders: wire.Attempt{Checkpoint: wire.Checkpoint{Mode: wire.ModeRequest}}},
 		Deadline: c.opts.Deadline, DeadlinePolicy: deadlines, Bidding: markets.Bidding{Bid: c.group.markets[0].bid},
 		// In a Spec 0 means unknown.
 		CheckpointCost: cmp.Or(t.Checkpoint, time.Nanosecond), Restart: cmp.Or(t.Restart, time.Nanosecond),

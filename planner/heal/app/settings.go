@@ -117,11 +117,11 @@ func count(target *int) setter {
 
 func cpus(target *float64) setter {
 	return func(value *yaml.Node) error {
-		count, ok := number(value)
+		n, ok := number(value)
 		if !ok {
 			return errors.New("must be a number, not negative")
 		}
-		*target = count
+		*target = n
 		return nil
 	}
 }

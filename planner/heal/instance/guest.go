@@ -158,7 +158,7 @@ func (g guest) begin(ctx context.Context, slot, wrapper string, job machine.Job)
 	}
 	id := g.stem(slot) + rand.Text()[:8]
 	attempt := wire.Attempt{
-		ID: id, Prefix: v.prefix + id + "/", Number: 1, Env: job.Env, Secrets: job.Secrets, Checkpoint: wire.Checkpoint{Mode: "none"},
+		ID: id, Prefix: v.prefix + id + "/", Number: 1, Env: job.Env, Secrets: job.Secrets, Checkpoint: wire.Checkpoint{Mode: wire.ModeNone},
 		Command: []string{"sh", "-c", wrapper, "tenure", guestStem(g.name) + "home", id},
 	}
 	for _, variable := range slices.Sorted(maps.Keys(job.Files)) {

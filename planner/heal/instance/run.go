@@ -91,7 +91,7 @@ func (c *Controller) start(ctx context.Context, s *state, addresses heal.Address
 	attempt := wire.Attempt{
 		ID: s.attemptID(roleProgram), Prefix: s.runPrefix() + roleProgram + "/", Number: s.Run,
 		Command: program.Command, Image: program.Image, Env: program.Env, Secrets: program.Secrets,
-		Checkpoint: wire.Checkpoint{Mode: "none"},
+		Checkpoint: wire.Checkpoint{Mode: wire.ModeNone},
 	}
 	if c.opts.WorkDir != "" {
 		files, err := checkpoint.NewStore(c.site.Bucket).Save(ctx, checkpoint.Dirs{Output: c.opts.WorkDir}, checkpoint.SaveOptions{Prefix: s.runPrefix() + "files/"})

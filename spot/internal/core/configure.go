@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/market"
+	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/sched/workflow"
 )
 
@@ -76,7 +77,7 @@ func (j *job) classify() {
 			t.class = j.tasks[0].class
 			continue
 		}
-		key := classKey{market.Need{Resources: t.spec().Resources, Agents: agents}, t.spec().Orders.Image, t.spec().Orders.Checkpoint.Mode == "process", t.spec().Nodes}
+		key := classKey{market.Need{Resources: t.spec().Resources, Agents: agents}, t.spec().Orders.Image, t.spec().Orders.Checkpoint.Mode == wire.ModeProcess, t.spec().Nodes}
 		key.need.Memory *= int64(max(min(j.spec.Share, len(j.tasks)), 1))
 		if known[key] == nil {
 			known[key] = &class{classKey: key}

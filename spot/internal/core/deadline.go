@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/sched/workflow"
 	"github.com/tenure/tenure/spot"
 )
@@ -225,7 +226,7 @@ func (a *attempt) reviewDeadline() {
 // saved by itself, which is worth a try on spot, but no ground for leaving an on-demand instance.
 func (a *attempt) savesOnOrder() bool {
 	inVain := a.CheckpointNow > 0 && a.savedWhenOrdered == a.task.savedWork()
-	return !inVain && (!a.lease.Spec.OnDemand || a.task.spec().Orders.Checkpoint.Mode != "snapshot")
+	return !inVain && (!a.lease.Spec.OnDemand || a.task.spec().Orders.Checkpoint.Mode != wire.ModeSnapshot)
 }
 
 // othersWouldFollow reports whether every task on the attempt's instance can afford to leave it for spot.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/spot/checkpoint"
 )
 
@@ -21,10 +22,10 @@ func (a *attempt) checkpointed(sequence int, work time.Duration) {
 	if t.state == TaskSucceeded {
 		return
 	}
-	if t.spec().Orders.Checkpoint.Mode == "process" {
+	if t.spec().Orders.Checkpoint.Mode == wire.ModeProcess {
 		t.CPU = cmp.Or(a.lease.cpu, t.CPU)
 	}
-	if t.spec().Orders.Checkpoint.Mode == "snapshot" {
+	if t.spec().Orders.Checkpoint.Mode == wire.ModeSnapshot {
 		// Copies of one save would push out the older saves that are there to fall back on.
 		t.Lineage = slices.DeleteFunc(t.Lineage, func(saved Saved) bool { return saved.Work == work })
 	}
@@ -65,7 +66,7 @@ func (t *task) trustCheckpoints() {
 func (a *attempt) suspectRestore() {
 	t := a.task
 	switch {
-	case t.spec().Orders.Checkpoint.Mode != "snapshot" || a.Checkpoints > 0:
+	case t.spec().Orders.Checkpoint.Mode != wire.ModeSnapshot || a.Checkpoints > 0:
 		return
 	case a.restored == "":
 		t.trustCheckpoints() // it fails without them too

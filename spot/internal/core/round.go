@@ -85,7 +85,7 @@ func (a *attempt) placeInGroup(orders *wire.Attempt) {
 			orders.Restore = []string{a.Restore[0].Parts[a.Node.Rank-1]}
 		}
 	default:
-		orders.Checkpoint.Mode, orders.Checkpoint.Signal = "none", ""
+		orders.Checkpoint.Mode, orders.Checkpoint.Signal = wire.ModeNone, ""
 		if orders.Stop == wire.StopAfterCheckpoint {
 			orders.Stop = "" // the leader may need it in order to save
 		}

@@ -76,7 +76,7 @@ func (s *Spec) TaskName(i int) string {
 	return s.Task(i).Name
 }
 
-func (t *TaskSpec) saves() bool { return t.Orders.Checkpoint.Mode != "none" }
+func (t *TaskSpec) saves() bool { return t.Orders.Checkpoint.Mode != wire.ModeNone }
 
 // A Refusal says which key of a job keeps it from running.
 type Refusal struct {
