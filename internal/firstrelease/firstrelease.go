@@ -8,26 +8,40 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/tenure/tenure/internal/testservice"
 )
 
 const commit = "d2db0e2"
 
-// Source returns a folder with the release's files. It skips the test if the history is absent,
-// unless TENURE_REQUIRE_SERVICES is set.
+// Source returns a folder with the release's files.
 func Source(t *testing.T) string {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("needs the first release")
 	}
-	err := exec.Command("git", "cat-file", "-e", commit).Run()
-	if err != nil && os.Getenv("TENURE_REQUIRE_SERVICES") == "" {
-		t.Skip("needs the project's history")
+	if exec.Command("git", "cat-file", "-e", commit).Run() != nil {
+		testservice.Missing(t, "the project's history")
 	}
+	return cached(t, "release-"+commit, func(dir string) *exec.Cmd {
+		return exec.Command("bash", "-ec", `set -o pipefail; cd "$(git rev-parse --show-toplevel)"; git archive "$0" | tar -x -C "$1"`, commit, dir)
+	})
+}
+
+// Command returns the path of the release's tenure command.
+func Command(t *testing.T) string {
+	t.Helper()
+	source := Source(t)
+	return filepath.Join(cached(t, "command-"+commit, func(dir string) *exec.Cmd {
+		return exec.Command("go", "-C", source, "build", "-buildvcs=false", "-ldflags=-w", "-o", dir, "./cmd/tenure")
+	}), "tenure")
+}
+
+// cached returns a folder in the user's cache, which the command fills the first time.
+func cached(t *testing.T, name string, fill func(dir string) *exec.Cmd) string {
 	cache, err := os.UserCacheDir()
 	require.NoError(t, err)
-
-	// Go reuses compiled packages only while their folder stays the same.
-	dir := filepath.Join(cache, "tenure-services", "release-"+commit)
+	dir := filepath.Join(cache, "tenure-services", name)
 	_, err = os.Stat(dir)
 	if err == nil {
 		return dir
@@ -36,21 +50,9 @@ func Source(t *testing.T) string {
 	partial, err := os.MkdirTemp(filepath.Dir(dir), "partial")
 	require.NoError(t, err)
 	defer os.RemoveAll(partial)
-	output, err := exec.Command("bash", "-ec", `set -o pipefail; cd "$(git rev-parse --show-toplevel)"; git archive "$0" | tar -x -C "$1"`,
-		commit, partial).CombinedOutput()
+	output, err := fill(partial).CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	_ = os.Rename(partial, dir) // another test may have been quicker
 	require.DirExists(t, dir)
 	return dir
-}
-
-// Command builds the release's tenure command, and returns its path.
-func Command(t *testing.T) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "tenure")
-	build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", path, "./cmd/tenure")
-	build.Dir = Source(t)
-	output, err := build.CombinedOutput()
-	require.NoError(t, err, "%s", output)
-	return path
 }

@@ -36,6 +36,7 @@ func TestReleasedJSONTagsRemain(t *testing.T) {
 }
 
 func TestReleasedCommandLinesStillWork(t *testing.T) {
+	t.Parallel()
 	released, current := firstrelease.Command(t), tenureCommand(t)
 
 	t.Run("flags", func(t *testing.T) {

@@ -40,6 +40,7 @@ func blocks(text, label string) (code []string) {
 }
 
 func TestDocumentedCommands(t *testing.T) {
+	t.Parallel()
 	tenure := tenureCommand(t)
 	bin := filepath.Dir(tenure)
 	env := []string{"PATH=" + bin + ":" + os.Getenv("PATH")}
@@ -87,6 +88,7 @@ func TestDocumentedCommands(t *testing.T) {
 }
 
 func TestDocumentedGoCompiles(t *testing.T) {
+	t.Parallel()
 	for file, text := range pages(t, root) {
 		for i, code := range blocks(text, "go") {
 			t.Run(fmt.Sprint(filepath.Base(file), i), func(t *testing.T) {
@@ -97,7 +99,7 @@ func TestDocumentedGoCompiles(t *testing.T) {
 				require.NoError(t, err)
 				require.NoError(t, os.WriteFile(source, []byte(code), 0o600))
 				require.NoError(t, os.WriteFile(overlay, mapping, 0o600))
-				run(t, root, nil, "go", "build", "-overlay", overlay, "-o", os.DevNull, "./snippet")
+				run(t, root, nil, "go", "list", "-export", "-overlay", overlay, "./snippet") // compiles without linking
 			})
 		}
 	}
@@ -127,6 +129,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 }
 
 func TestExamplesRun(t *testing.T) {
+	t.Parallel()
 	for example, want := range map[string]string{
 		"quickstart": "3562115 primes below 60000000",
 		"workflow":   "the mean of 1 to 1000 is 500.5",

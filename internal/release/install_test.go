@@ -20,6 +20,7 @@ func snapshot(t *testing.T, version string) string {
 	if os.Getenv("TENURE_TEST_INSTALL") == "" {
 		t.Skip("needs git and a module proxy; set TENURE_TEST_INSTALL=1")
 	}
+	t.Parallel()
 	dir := t.TempDir()
 	for name := range strings.SplitSeq(run(t, root, nil, "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"), "\x00") {
 		if content, err := os.ReadFile(filepath.Join(root, name)); err == nil { // a listed file may have been deleted
@@ -56,7 +57,8 @@ func TestInstallFromModuleZip(t *testing.T) {
 
 func TestInstallFromGit(t *testing.T) {
 	version := newVersion()
-	installAndUse(t, version, "GOPRIVATE="+module, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
+	// The other test links the cloud SDKs.
+	installAndUse(t, version, "GOFLAGS=-tags=nocloud", "GOPRIVATE="+module, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
 		"GIT_CONFIG_KEY_0=url.file://"+snapshot(t, version)+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+module)
 }
 
@@ -68,7 +70,7 @@ func installAndUse(t *testing.T, version string, env ...string) {
 	run(t, dir, env, "go", "get", module+"@"+version)
 	require.Contains(t, run(t, dir, env, "go", "run", "-mod=mod", "."), "every substitute was used")
 
-	run(t, dir, env, "go", "install", module+"/cmd/tenure@"+version)
+	run(t, dir, env, "go", "install", "-ldflags=-w", module+"/cmd/tenure@"+version)
 	tenure := filepath.Join(dir, "tenure")
 	require.Contains(t, run(t, dir, nil, tenure, "version"), version)
 	write(t, filepath.Join(dir, "job.yaml"), `command: echo installed > "$TENURE_OUTPUT_DIR/out"`)

@@ -108,6 +108,7 @@ func (p *project) checkOutputs() {
 const quickCheckpoints = "work: 4s\ncheckpoint: {mode: request, max_interval: 500ms}\n"
 
 func TestKilledControllerAdoptsAndRepeatsNothing(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, 3, 40, quickCheckpoints+"limits: {parallel: 2}")
 	first := p.start("run", "job.yaml").await("started", 1)
 	require.NoError(t, first.Process.Signal(syscall.SIGSTOP)) // so that it cannot finish meanwhile
@@ -128,6 +129,7 @@ func TestKilledControllerAdoptsAndRepeatsNothing(t *testing.T) {
 }
 
 func TestInterruptThenResume(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, 1, 40, quickCheckpoints)
 	p.start("run", "job.yaml").await("checkpointed", 1).end(syscall.SIGINT)
 	p.checkNothingRuns()
@@ -138,6 +140,7 @@ func TestInterruptThenResume(t *testing.T) {
 }
 
 func TestCancelWithAndWithoutAController(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, 2, 10_000, quickCheckpoints)
 	running := p.start("run", "job.yaml").await("started", 2)
 	require.Equal(t, runner.JobCancelled, p.start("cancel", "--json").report().State)
@@ -193,11 +196,13 @@ func runThroughOutages(t *testing.T, provider string, hours int) {
 }
 
 func TestRealTrace(t *testing.T) {
+	t.Parallel()
 	trace := shareddata.Path(t, "spot/skypilot/availability/1-node/aws-02-15-2023/us-east-1d_v100_1.json")
 	runThroughOutages(t, "local://?speed=3600&start=2023-02-18T18:00:00Z&trace="+trace, 10)
 }
 
 func TestGeneratedTrace(t *testing.T) {
+	t.Parallel()
 	// Forty-five minutes up and five down, with one long spell in fifteen for a slow machine to finish in.
 	trace := filepath.Join(t.TempDir(), "zone.json")
 	data := strings.Repeat("1,1,1,1,1,1,1,1,1,0,", 14) + strings.Repeat("1,", 48) + "0"
