@@ -14,6 +14,22 @@
 // lower bound on the cost. Only if its plan costs more than the bound does it
 // search, within a budget: first among the nodes' choices, then among configurations.
 // It does no I/O and reads no clock.
+//
+// # Stages
+//
+//  1. Bound. The planner infers what each node cannot avoid: serving a dependent at some time, or
+//     letting go of a provider that must go down. The cheapest walks through the nodes' own
+//     protocols that do all this add up to a lower bound.
+//  2. Construction. Providers first, each node follows its walk until it serves its dependents.
+//     Then, dependents first, each finishes. If that costs no more than the bound, the plan is
+//     optimal. Deploying, repairing or removing an application with the default protocol ends here,
+//     in time linear in nodes plus edges.
+//  3. Choices. Where a node's walk made a neighbour move, the planner tries again without those
+//     operations. Comparing both sides of each such choice also raises the bound.
+//  4. Search. A* over whole configurations closes what gap is left, with the walks as its estimate.
+//
+// Stages 3 and 4 share the budget. The bound for disruptive plans is weak, so large ones often
+// spend all of it and stay unproven.
 package planner
 
 import (

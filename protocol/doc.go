@@ -16,6 +16,9 @@
 //   - A quorum, made with [Requirement.AtLeast], is satisfied by any k of its providers.
 //   - No operation takes the number of nodes that count towards an [Exclusion] above its limit.
 //
+// Of equally good Fault transitions the first declared counts. Each must shrink the requirements
+// and add no capability. Every Protocol has Crashed and its reset without declaring them.
+//
 // Package planner finds paths through this system. Packages tosca and compose
 // read topologies from files.
 package protocol

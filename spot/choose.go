@@ -62,6 +62,11 @@ const (
 // Choose compares waiting, probing, the current instance, other pools and on-demand, by what
 // each adds to the expected cost of finishing. Under a deadline the policy decides between spot
 // and on-demand, and KeepSlack also waits for a cheaper pool when the slack allows.
+//
+// A task moves only if one instance in the other pool would gain more than the move costs, and its
+// own is three restarts old. A lifetime that is only a prior is no reason. It probes, at most every
+// 20 minutes, when a pool that failed in the last six hours looks better but losing the move is too
+// likely.
 func (c *Chooser) Choose(now time.Time, s Situation) Decision {
 	w := c.weigh(now, s)
 	_, isDefault := s.Policy.(KeepSlack)

@@ -77,6 +77,13 @@ type DeadlinePolicy interface {
 // revocation would leave too little time to finish on demand from the last
 // checkpoint. It spends the slack on waiting for spot capacity, but keeps some
 // back, to return from on-demand whenever a spot instance is likely to pay.
+//
+//   - On spot, it checkpoints before the slack runs out, or goes on demand if too little work would
+//     be saved.
+//   - Waiting, it takes spot if there is any, and otherwise waits until only a reserve is left, of
+//     at most 40% of the work.
+//   - On demand, it returns to spot when the forecast says that this saves more than the
+//     changeovers and the slack it uses, which counts for more when it is short.
 type KeepSlack struct{}
 
 // Decide implements DeadlinePolicy.

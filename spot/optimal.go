@@ -8,6 +8,9 @@ import (
 // Optimal is the default policy. It minimises the expected instance time to
 // finish, by dynamic programming over work done and instance age on the
 // forecast's curve, so its intervals follow the risk as that rises and falls.
+//
+// It weighs 120 possible places within the next 24 or so intervals. Work that an instance leaves
+// undone is priced at a constant rate.
 type Optimal struct{}
 
 const (

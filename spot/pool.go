@@ -94,6 +94,8 @@ func (c *Chooser) prospects(now time.Time, t Task, pools []Pool, penalty float64
 
 // Rank returns the pools in the order in which to try them: the lowest expected
 // cost first, with a fading penalty on those that have failed. Ties keep their order.
+//
+// A pool that has just revoked or refused counts as 25% dearer, halving every 30 minutes.
 func (c *Chooser) Rank(now time.Time, t Task, pools []Pool) []Choice {
 	choices := make([]Choice, len(pools))
 	for i, x := range c.prospects(now, t, pools, failurePenalty) {

@@ -37,9 +37,9 @@ func run(args []string, stderr io.Writer) int {
 	flags.StringVar(&opts.Prefix, "prefix", "", "`prefix` of this instance's objects in the bucket")
 	flags.StringVar(&opts.Dir, "dir", "", "`folder` for the tasks' files (required)")
 	flags.StringVar(&opts.InImage, "in-image", "", "container `image` that the agent itself runs in")
-	cloud := flags.String("notice", "none", "`cloud` whose revocation notice to watch: aws, gcp, azure or none")
+	cloud := flags.String("notice", "none", "`cloud` whose revocation notice to ask for every second: aws, gcp, azure or none")
 	metadataURL := flags.String("metadata-url", "", "`URL` of the metadata service, without a path (default: the cloud's)")
-	flags.Func("max-lifetime", "exit within this `duration` (default: no limit)", func(text string) (err error) {
+	flags.Func("max-lifetime", "exit within this `duration`; last checkpoints begin a tenth earlier, and at most two minutes (default: no limit)", func(text string) (err error) {
 		opts.MaxLifetime, err = units.ParseDuration(text)
 		if opts.MaxLifetime < 0 {
 			return errors.New("it is negative")

@@ -13,6 +13,16 @@
 //
 // The outage model is checked on public traces. The rules for sensors and
 // events are not validated against real failures: no public data links the two.
+//
+// # Sensors and events
+//
+//   - Of each kind only the worst finding counts, and kinds combine as independent chances.
+//   - A trend needs 3 readings over 5 minutes and uses the latest 30. Both halves must move the
+//     same way, and the slower slope is followed for at most twice as long as it was seen.
+//   - An event's share halves each day. It drops a level after a day, and a level and three
+//     quarters of its share once cleared or back in a better state. After a week, or if it lies in
+//     the future, it is mentioned but not counted. Redfish events keep the severity that the
+//     controller gave them.
 package health
 
 import (

@@ -91,6 +91,10 @@ type nodeRecord struct {
 // An OutageModel predicts each node's next outage. A node's hazard is the
 // fleet's hazard at its time since repair, times a factor for how often it has
 // failed compared with the others. It is safe for concurrent use.
+//
+// The time since repair has seven bands, from under 6 hours to over 81 days. The past has a
+// half-life of 60 days. Bands and factors start from the fleet's average, with the weight of two
+// failures.
 type OutageModel struct {
 	nodes      map[string]*nodeRecord
 	hazard     [len(ageBands)]float64 // per day

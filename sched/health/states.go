@@ -49,6 +49,8 @@ type StateForecast struct {
 // ForecastStates predicts from the changes up to now. It starts an imaginary job
 // every 15 minutes of past availability and sees what became of it, giving more
 // weight to recent starts and to those at the same time of day and kind of day as now.
+//
+// The half-life is 14 days, and the kinds of day are weekdays and weekends.
 func ForecastStates(changes []StateChange, now time.Time, horizon time.Duration) StateForecast {
 	known := slices.DeleteFunc(slices.Clone(changes), func(c StateChange) bool { return c.Time.After(now) })
 	slices.SortStableFunc(known, compareChanges)

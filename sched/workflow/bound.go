@@ -24,7 +24,7 @@ const boundBudget = 20_000_000
 // LowerBound returns a time that no schedule can beat, with or without replicas.
 // It finds for each task a head, before which its ancestors and their outputs
 // cannot be ready, and a tail, which its descendants need after it. Tasks must
-// then fit between their heads and tails, whole, on the processors. The few
+// then fit between their heads and tails, whole, on the processors. The 24
 // with the least slack are scheduled exactly.
 func LowerBound(g *Graph, p Platform) (time.Duration, error) {
 	m, err := newModel(g, p)

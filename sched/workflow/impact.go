@@ -23,6 +23,8 @@ const (
 // A task whose impact is at least 0.05 may have 1 + ceil(impact × (MaxReplicas - 1))
 // copies. They are granted by falling impact, and only if they leave the
 // schedule as short and would end sooner than a resubmission.
+//
+// At most 64 are granted in all, and fewer above 7,800 tasks.
 type ResubmissionImpact struct {
 	// MaxReplicas (repmax) is the most copies that a task gets. Zero means 3.
 	MaxReplicas int

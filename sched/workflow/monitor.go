@@ -36,6 +36,10 @@ func (o MonitorOptions) withDefaults(maxResubmissions int) MonitorOptions {
 // A Monitor keeps a run on course for a soft deadline. It holds the current
 // schedule, tells when the run has fallen behind it, and plans what remains
 // again. It is not safe for concurrent use.
+//
+// The slack between plan and deadline may be spent evenly. A run is behind when a task is later
+// than that allows, and by more than 2% of the deadline. The Monitor then asks the policy again
+// about what remains, and keeps the new replicas if they lengthen the rest by at most 1%.
 type Monitor struct {
 	model    *model
 	policy   ReplicationPolicy

@@ -16,6 +16,8 @@ const (
 // Refined is the default scheduler. It starts from HEFT's schedule and searches
 // for a shorter one, so its makespan is never longer, nor is the time that it
 // expects to lose on risky processors. The same input gives the same schedule.
+//
+// It disturbs the order and schedules backward and forward, then moves and swaps critical tasks.
 type Refined struct {
 	// Effort bounds the search, in placements of one task. Zero means a
 	// million. With replicas there may be a second search.

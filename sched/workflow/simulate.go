@@ -57,6 +57,7 @@ type Simulation struct {
 // of a task to finish cancels the others; when all fail, the task is resubmitted
 // ahead of other work. When a processor goes down or comes back, what has not
 // started is scheduled again. A seed gives every policy the same failures.
+// Outputs of finished tasks survive an outage. A task whose allowed processors are all down waits.
 func Simulate(ctx context.Context, g *Graph, p Platform, failures Failures, opts SimulateOptions) (Simulation, error) {
 	if opts.Runs < 0 || opts.Runs > maxRuns {
 		return Simulation{}, invalid("the number of runs must be between 1 and %d", maxRuns)

@@ -5,6 +5,17 @@
 // forward: a decision sees only what was known when it was made. The policies
 // first-job and returning are the runner's own controller, on a simulated cloud
 // that hides the history from it. The others are rules that may read that history.
+//
+// # Method
+//
+//   - The first launch takes no restart time, except under a deadline.
+//   - A revocation comes at the trace's time, and its notice that long before it, except for a
+//     share Options.MissedNotices. A refused launch is free. A move between regions costs
+//     Options.Egress, except for the oracle.
+//   - The 95% intervals come from a bootstrap over blocks of three days or more. In the JSON,
+//     extra_waste_ci is for the difference from the first policy.
+//   - Histories with only lifetimes are pooled by provider. The first half is learnt from, and
+//     instances live as drawn from the second.
 package backtest
 
 import (

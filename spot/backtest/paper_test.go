@@ -56,6 +56,7 @@ func TestThePapersTables(t *testing.T) {
 		}
 	}
 	// Errata: 5a and 5c are swapped, row 3 ignores the checkpoint's cost, and the column "1200" is for 1260.
+	// Rows 7a to 7f use fixed intervals. Rows 4a and 4b count price changes in data that we do not have.
 	intervals := map[string]time.Duration{
 		"1": 60, "2": 60, "3": 55, "5a": 20, "5b": 15, "5c": 10, "6": 30,
 		"7a": 300, "7b": 150, "7c": 1440, "7d": 295, "7e": 305, "7f": 600,

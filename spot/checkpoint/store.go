@@ -5,6 +5,18 @@
 // side: it streams folders to and from a bucket in bounded memory, compressed
 // and checksummed, and does not upload again what the previous checkpoint
 // holds. A checkpoint exists once its manifest does, which is written last.
+//
+// # Format 1
+//
+//   - PREFIX/manifests/NNNNNNNNN.json has "format", then "sha256" of the exact text of "manifest":
+//     the sequence number, the work done, and each file's percent-encoded path, mode, time and
+//     chunks.
+//   - PREFIX/chunks/NNNNNNNNN-ID.zst is one zstd frame, with one large chunk or many small ones.
+//
+// Files are cut into chunks of at most 4 MiB, each with its SHA-256. An optional index of 4 KiB
+// pages ("pages") finds what the previous checkpoint holds even where pages have moved. NNNNNNNNN
+// is the sequence number of the save that wrote the object, so that the controller can prune up to
+// a number while a later save is in flight.
 package checkpoint
 
 import (

@@ -77,6 +77,8 @@ func (a *Advisor) readBand(j *input.JSON, m spot.Market) error {
 // Rate returns the monthly rate published for the market's region, type and
 // operating system, which is Linux unless it is Windows. The zone may be a zone's
 // name or ID, or a region. Without such a rate it returns the zero value and false.
+//
+// The feed has only bands, which count as 2.5%, 7.5%, 12.5%, 17.5% and, for "over 20%", 30%.
 func (a *Advisor) Rate(m spot.Market) (spot.InterruptionRate, bool) {
 	m = foldMarket(m)
 	key := spot.Market{Zone: regionCode(m.Zone), Type: m.Type, OS: "linux"}

@@ -6,6 +6,18 @@
 // Step, and out come the writes to commit, the effects to perform after that,
 // the events for users and the time of the next step. So a simulation drives
 // the very code that runs jobs, and a seed replays it.
+//
+// # Choices and their price
+//
+//   - Each attempt writes under its own prefix, and only the controller says which checkpoints
+//     count. So an attempt thought dead that comes back changes nothing, without locks in the
+//     bucket; its late work is thrown away.
+//   - A checkpoint covers the output folder too. So outputs written early survive, and match the
+//     state saved with them; large ones are copied locally at each checkpoint.
+//   - Instances are watched by listing, and looked up singly only when one seems to have ended. So
+//     a thousand cost a few requests a poll; a revocation is seen up to 15 s late.
+//   - A task moves only once its next instance is launched. So a refused launch loses nothing; both
+//     are paid for until the first has saved.
 package core
 
 import (
