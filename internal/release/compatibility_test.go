@@ -19,19 +19,24 @@ import (
 
 // TestReleasedJSONTagsRemain covers what apidiff ignores: the JSON names of exported fields.
 func TestReleasedJSONTagsRemain(t *testing.T) {
-	tags := func(tree string) map[string]string {
-		api, err := os.ReadFile(filepath.Join(tree, "api.txt"))
-		require.NoError(t, err)
+	firstrelease.Source(t) // skips without the history
+	tags := func(api string) map[string]string {
 		byField := map[string]string{}
-		for _, match := range regexp.MustCompile(`(?m)^(\S+: field \S+) .*?(json:".*")?$`).FindAllStringSubmatch(string(api), -1) {
+		for _, match := range regexp.MustCompile(`(?m)^(\S+: field \S+) .*?(json:".*")?$`).FindAllStringSubmatch(api, -1) {
 			byField[match[1]] = match[2]
 		}
 		require.NotEmpty(t, byField)
 		return byField
 	}
-	current := tags(root)
-	for field, tag := range tags(firstrelease.Source(t)) {
-		assert.Equal(t, tag, current[field], field)
+	api, err := os.ReadFile(filepath.Join(root, "api.txt"))
+	require.NoError(t, err)
+	current := tags(string(api))
+	releases := strings.Fields(run(t, root, nil, "git", "log", "--format=%h", "d2db0e2~..HEAD", "--", ".ci/released"))
+	require.NotEmpty(t, releases)
+	for _, release := range releases {
+		for field, tag := range tags(run(t, root, nil, "git", "show", release+":api.txt")) {
+			assert.Equal(t, tag, current[field], "%s of %s", field, release)
+		}
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gocloud.dev/blob"
 
+	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/spot/runner"
 )
 
@@ -44,6 +45,50 @@ func TestWriteFixture(t *testing.T) {
 		job.Dir = "/"
 		s.abandon(job, 130*time.Minute)
 		s.terminateAll()
+	})
+}
+
+// This fixture is a sweep with data and a set-up, whose controller died in the first of its three tasks.
+func TestWriteSweepFixture(t *testing.T) {
+	if *writeFixture == "" {
+		t.Skip("needs -write-fixture")
+	}
+	simulate(t, func(s *sim) {
+		s.state, _ = filepath.Abs(*writeFixture + "-sweep")
+		s.useFolderBucket()
+		job := fixtureJob(s)
+		job.Dir, job.Tasks, job.Setup = s.state+"-files", 0, []string{"install"}
+		writeFiles(s.T, job.Dir, map[string]string{"items/a": "a", "items/b": "b", "table/t": "t"})
+		job.Graph = []runner.Task{
+			{Name: "cut", Each: "items/*", Matrix: map[string][]string{"X": {"1"}}},
+			{Name: "sum", Needs: []string{"cut"}, Inputs: map[string]string{"table": "table"}},
+		}
+		s.abandon(job, 50*time.Minute)
+		s.terminateAll()
+	})
+}
+
+func TestFormat2SweepResumesFromTheStateAlone(t *testing.T) {
+	simulate(t, func(s *sim) {
+		require.NoError(s, os.CopyFS(s.state, os.DirFS("testdata/format2-sweep")))
+		s.useFolderBucket()
+		time.Sleep(51 * time.Minute)
+		var orders []wire.Attempt
+		s.agent.Work = func(a wire.Attempt) time.Duration {
+			orders = append(orders, a)
+			return time.Hour
+		}
+		report, err := s.open().Wait(s.Context(), "job")
+		require.NoError(s, err)
+		require.Equal(s, []int{2, 1, 1}, attempts(report))
+		resumedAt := map[string]time.Duration{}
+		for _, e := range s.seen(runner.EventStarted) {
+			resumedAt[e.Task] = e.Work
+		}
+		require.Greater(s, resumedAt["cut/a,X=1"], 20*time.Minute)
+		last := orders[len(orders)-1]
+		require.Equal(s, []string{"install"}, last.Setup.Command)
+		require.Equal(s, "table", last.Data[0].Name)
 	})
 }
 

@@ -1,0 +1,11 @@
+package lifecycle
+
+import (
+	"testing"
+
+	"github.com/tenure/tenure/internal/format/formattest"
+)
+
+func TestFormat1OpensWhole(t *testing.T) {
+	formattest.OpensWhole[state](t, "testdata/format1/lifecycle.json")
+}
