@@ -67,7 +67,7 @@ type Report struct {
 	Unattended bool `json:"unattended,omitempty"`
 	// Output is the folder for the job's results.
 	Output string `json:"output,omitempty"`
-	// Warnings are what looked like a mistake at the latest submission.
+	// Warnings are what looked like a mistake at the latest submission, and the last ten warnings since.
 	Warnings []string `json:"warnings,omitempty"`
 	Summary
 	TaskReports []TaskReport     `json:"task_reports"`

@@ -127,6 +127,11 @@ func describe(stored core.Stored, attended bool) Report {
 		Output: request.Output, Warnings: request.Advice, Summary: Summary(job.Summary),
 	}
 	report.Tasks = request.Tasks
+	for _, warning := range job.Warnings {
+		if job.Run == request.Run && !slices.Contains(request.Advice, warning) {
+			report.Warnings = append(slices.Clip(report.Warnings), warning)
+		}
+	}
 	switch state {
 	case job.State:
 		report.Reason = job.Reason

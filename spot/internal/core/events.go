@@ -2,6 +2,7 @@ package core
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tenure/tenure/spot"
@@ -10,6 +11,8 @@ import (
 const (
 	// KeptEventBatches is how many of a job's latest batches are stored, for other processes to follow.
 	KeptEventBatches = 256
+	// keptWarnings is how many stay in a job's record, for a user who did not follow it.
+	keptWarnings = 10
 	// warningPause keeps trouble that recurs at every poll from flooding the events.
 	warningPause = time.Minute
 	// progressPause is the least wall time between events that only carry a new Summary.
@@ -69,7 +72,11 @@ func (a *attempt) emit(kind string, work time.Duration, message string) {
 }
 
 func (j *job) advise(format string, args ...any) {
-	j.events = append(j.events, Event{Kind: EventWarning, Message: fmt.Sprintf(format, args...)})
+	message := fmt.Sprintf(format, args...)
+	j.events = append(j.events, Event{Kind: EventWarning, Message: message})
+	if kept := j.record.Warnings; !slices.Contains(kept, message) {
+		j.record.Warnings = slices.Concat(kept[max(0, len(kept)+1-keptWarnings):], []string{message})
+	}
 }
 
 // warn reports trouble that the controller will try to get past, if err is not nil.

@@ -137,7 +137,7 @@ func (r Revised) apply(c *Core) {
 // obey follows a request, whose spec may have met an error.
 func (j *job) obey(request *Request, err error) {
 	if request.Run > j.record.Run {
-		j.record.FilesLost = false
+		j.record.FilesLost, j.record.Warnings = false, nil
 		for _, advice := range request.Advice {
 			j.advise("%s", advice)
 		}

@@ -84,6 +84,8 @@ type JobRecord struct {
 	UpdatedAt time.Time `json:"updated_at"`
 	Summary   Summary   `json:"summary"`
 	Waiting   Waiting   `json:"waiting,omitzero"`
+	// Warnings are the latest of this Run.
+	Warnings []string `json:"warnings,omitempty"`
 	// Events is the number of the latest EventBatch.
 	Events int `json:"events,omitempty"`
 

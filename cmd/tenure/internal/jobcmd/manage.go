@@ -18,7 +18,7 @@ const rememberedProviders = "a provider's URL (default: those that the job was r
 func cancel() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "cancel [NAME]",
-		Short:   "End a job and terminate its instances, whether or not its controller lives",
+		Short:   "End a job and terminate its instances, whether or not its controller lives; by default the latest job",
 		Example: "  tenure cancel sweep",
 		Args:    cobra.MaximumNArgs(1),
 	}
@@ -30,10 +30,24 @@ func cancel() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return showReport(cmd, report, false)
+			if len(args) == 0 {
+				err = mentionRunning(cmd, r)
+			}
+			return errors.Join(err, showReport(cmd, report, false))
 		})
 	}
 	return cmd
+}
+
+// mentionRunning keeps a user who named no job from thinking that all have ended.
+func mentionRunning(cmd *cobra.Command, r *runner.Runner) error {
+	reports, err := r.List(cmd.Context())
+	for _, job := range reports {
+		if job.State == runner.JobRunning {
+			cmd.PrintErrf("job %s is still running; to cancel it too, give its name\n", job.Name)
+		}
+	}
+	return err
 }
 
 // A Sweeper ends the orphaned instances of something else that is kept in a state folder.

@@ -109,7 +109,7 @@ func Run() *cobra.Command {
 		Long: `Run the tasks of a job file on spot instances, with checkpoints, until all have
 finished. The same command again resumes the job: it adopts what still runs and
 repeats no finished task. An interrupt checkpoints the job's tasks and terminates
-its instances; a second one leaves at once.
+its instances; another, a second or more later, leaves them running and exits.
 
 If the state has a controller already, that one runs the job. This command
 follows it, and takes over if the controller exits.`,
@@ -191,8 +191,15 @@ one. An interrupt ends only the waiting: the job goes on.`,
 			if report.Name == "" {
 				return err
 			}
+			var earlier runner.Report
+			if i := slices.IndexFunc(before, func(job runner.Report) bool { return job.Name == report.Name }); i >= 0 {
+				earlier = before[i]
+			}
+			for _, warning := range earlier.Warnings {
+				cmd.PrintErrln("earlier warning:", warning)
+			}
 			err = errors.Join(err, showReport(cmd, report, false))
-			if slices.ContainsFunc(before, func(job runner.Report) bool { return job.Name == report.Name && job.State == runner.JobRunning }) {
+			if earlier.State == runner.JobRunning {
 				err = errors.Join(err, s.passOn(cmd, r, ""))
 			}
 			return err

@@ -81,6 +81,12 @@ func showReport(cmd *cobra.Command, report runner.Report, detailed bool) error {
 		if report.Unattended && detailed {
 			fmt.Fprintln(w, `"tenure wait" or "tenure serve" goes on with it`)
 		}
+		if detailed && len(report.Warnings) > 0 {
+			fmt.Fprintln(w)
+			for _, warning := range report.Warnings {
+				fmt.Fprintln(w, "warning:", oneLine(warning))
+			}
+		}
 		heading := "\nTASK\tSTATE\tSAVED\tESTIMATE\tATTEMPTS\tFAILURES\tERROR\n"
 		for _, t := range report.TaskReports {
 			if detailed || t.State == runner.TaskFailed {

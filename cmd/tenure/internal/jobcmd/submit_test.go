@@ -115,6 +115,24 @@ func TestSubmittedJobsFinishOnARealTrace(t *testing.T) {
 	require.InEpsilon(t, p.billed(provider), cost, 0.02)
 }
 
+func TestAJobInTheBackgroundIsNotForgotten(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, 0, 0, "")
+	p.write("dear.yaml", "command: sleep 600")
+	p.write("quick.yaml", "command: 'true'")
+	const provider = "local://?price=1&on_demand=0.1"
+	p.do("submit", "dear.yaml", "--provider", provider)
+	p.do("submit", "quick.yaml", "--provider", provider)
+	p.do("wait", "quick")
+	p.eventually(func() bool { return strings.Contains(p.do("status", "dear").stdout.String(), "going on demand") })
+	require.Contains(t, p.do("cancel").said.String(), "job dear is still running")
+	p.do("cancel", "dear")
+	waiting := p.start("wait", "dear")
+	require.Error(t, waiting.wait())
+	require.Contains(t, waiting.said.String(), "going on demand")
+	p.checkNothingRuns()
+}
+
 func TestASecondRunHandsOverFollowsAndTakesOver(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, 1, 10_000, quickCheckpoints)
