@@ -49,7 +49,8 @@ func Main(commands ...*cobra.Command) int {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	context.AfterFunc(ctx, stop) // a second signal ends the program at once
+	// A second signal ends the program at once, unless it is an echo: timeout(1) signals the process and then its group.
+	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0

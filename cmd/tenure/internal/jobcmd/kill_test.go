@@ -131,7 +131,11 @@ func TestKilledControllerAdoptsAndRepeatsNothing(t *testing.T) {
 func TestInterruptThenResume(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, 1, 40, quickCheckpoints)
-	p.start("run", "job.yaml").await("checkpointed", 1).end(syscall.SIGINT)
+	first := p.start("run", "job.yaml").await("checkpointed", 1)
+	require.NoError(t, first.Process.Signal(syscall.SIGINT))
+	time.Sleep(5 * time.Millisecond)
+	first.end(syscall.SIGINT) // the echo that timeout(1) sends
+	require.Equal(t, 1, first.ProcessState.ExitCode())
 	p.checkNothingRuns()
 	resumed := p.start("run", "job.yaml", "--json")
 	resumed.report()
