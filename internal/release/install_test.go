@@ -67,7 +67,8 @@ func installAndUse(t *testing.T, version string, env ...string) {
 	env = append(env, "GOBIN="+dir, "GOWORK=off")
 	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata/outside")))
 	run(t, dir, env, "go", "mod", "init", "example.com/outside")
-	run(t, dir, env, "go", "get", module+"@"+version)
+	run(t, dir, env, "go", "get", module+"/spot/runner@"+version) // as the README says
+	run(t, dir, env, "go", "list", "-deps", module+"/spot/runner")
 	require.Contains(t, run(t, dir, env, "go", "run", "-mod=mod", "."), "every substitute was used")
 
 	run(t, dir, env, "go", "install", "-ldflags=-w", module+"/cmd/tenure@"+version)
