@@ -290,7 +290,7 @@ func (p *Provider) locked(ctx context.Context, do func() error) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if _, err := p.lock.TryLockContext(ctx, 2*time.Millisecond); err != nil {
-		return err
+		return fmt.Errorf("local: locking %s: %w", p.lock.Path(), err)
 	}
 	return errors.Join(do(), p.lock.Unlock())
 }

@@ -112,6 +112,8 @@ func (c *cancellation) takeOver(ctx context.Context) {
 // enforce terminates the job's instances without holding the state, as its
 // controller may be frozen or lack the provider. That settles the accounts later.
 func (c *cancellation) enforce(ctx context.Context, request *core.Request) error {
+	ctx, stop := context.WithTimeout(ctx, windDownPatience) // a provider may never answer
+	defer stop()
 	leases, err := core.Leases.Intact(ctx, c.store, c.id)
 	if err != nil {
 		return err

@@ -102,6 +102,39 @@ func TestCancelFailsWhileAnInstanceRuns(t *testing.T) {
 	})
 }
 
+// silent is a cloud that leaves requests to terminate unanswered until answers is closed.
+type silent struct {
+	*sim
+	answers chan struct{}
+}
+
+func (c silent) Terminate(ctx context.Context, id string) error {
+	select {
+	case <-c.answers:
+		return c.sim.Terminate(ctx, id)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func TestCancelGivesUpOnACloudThatDoesNotAnswer(t *testing.T) {
+	simulate(t, func(s *sim) {
+		cloud := silent{s, make(chan struct{})}
+		s.opts.Providers = []drivers.Provider{cloud}
+		s.abandon(s.job(1, time.Hour), 5*time.Minute)
+		patience, stop := context.WithTimeout(s.Context(), 10*time.Minute)
+		defer stop()
+		r := s.open()
+		_, err := r.Cancel(patience, "job")
+		require.ErrorContains(s, err, "instances may remain")
+		require.NoError(s, patience.Err())
+
+		close(cloud.answers)
+		report, _ := r.Wait(s.Context(), "job")
+		require.Equal(s, runner.JobCancelled, report.State, "the order stands")
+	})
+}
+
 func TestAStandbyDoesNotReviveACancelledJob(t *testing.T) {
 	simulate(t, func(s *sim) {
 		job, first, ended := s.job(1, time.Hour), s.open(), make(chan error, 2)

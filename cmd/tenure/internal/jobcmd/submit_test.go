@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tenure/tenure/drivers"
@@ -162,11 +163,31 @@ func TestASubmittedJobOutlivesTheRunThatWasItsController(t *testing.T) {
 	p.checkNothingRuns()
 }
 
+// freeze stops a controller at a moment when it holds up nobody else: outside a
+// transaction of the state, and outside a call to local://, which stands in for a cloud.
+func (p *project) freeze(controller *process) {
+	cloud := flock.New(filepath.Join(p.dir, ".tenure", "providers", "local", "lock"))
+	require.NoError(p, cloud.Lock())
+	defer cloud.Close()
+	state, err := sql.Open("sqlite", filepath.Join(p.dir, ".tenure", "state.db")+"?_txlock=immediate&_pragma=busy_timeout(30000)")
+	require.NoError(p, err)
+	defer state.Close()
+	writing, err := state.BeginTx(p.Context(), nil)
+	require.NoError(p, err)
+
+	require.NoError(p, controller.Process.Signal(syscall.SIGSTOP))
+	var status syscall.WaitStatus
+	_, err = syscall.Wait4(controller.Process.Pid, &status, syscall.WUNTRACED, nil)
+	require.NoError(p, err)
+	require.True(p, status.Stopped())
+	require.NoError(p, writing.Rollback())
+}
+
 func TestCancelDoesWithoutAFrozenController(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, 2, 10_000, "work: 1h")
 	frozen := p.start("run", "job.yaml").await("started", 2)
-	require.NoError(t, frozen.Process.Signal(syscall.SIGSTOP))
+	p.freeze(frozen)
 	require.Equal(t, runner.JobCancelled, p.start("cancel", "--json").report().State)
 	require.Empty(t, jobtest.Agents(filepath.Join(p.dir, ".tenure")))
 
