@@ -111,6 +111,7 @@ func (r *rig) signal(instance string, signal syscall.Signal) {
 }
 
 func TestCorruptNewestCheckpointFallsBack(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	var newest, launches atomic.Int64
 	r.once(runner.EventCheckpointed, 2, r.revoke)
@@ -135,6 +136,7 @@ func TestCorruptNewestCheckpointFallsBack(t *testing.T) {
 }
 
 func TestLostLaunchReplyStartsNoSecondInstance(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	var ids sync.Map
 	var calls atomic.Int64
@@ -153,6 +155,7 @@ func TestLostLaunchReplyStartsNoSecondInstance(t *testing.T) {
 }
 
 func TestMissedHeartbeatsAreNotARevocation(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.once(runner.EventStarted, 1, func(e runner.Event) {
 		r.signal(e.Instance, syscall.SIGSTOP)
@@ -164,6 +167,7 @@ func TestMissedHeartbeatsAreNotARevocation(t *testing.T) {
 }
 
 func TestAnAttemptThoughtDeadChangesNothing(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.opts.Silence = 4 * time.Second
 	// The first attempt's result would be wrong, and comes while the second is at work.
@@ -190,6 +194,7 @@ func TestAnAttemptThoughtDeadChangesNothing(t *testing.T) {
 }
 
 func TestBucketOutage(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	var setDown func(bool) error
 	r.opts.Bucket, setDown = jobtest.FaultyBucket(filepath.Join(t.TempDir(), "bucket"))
@@ -206,6 +211,7 @@ const counter = `n=$(cat "$STATE" 2>/dev/null || echo 0); echo "$n" > "$TENURE_O
 while [ "$n" -lt 40 ]; do n=$((n + 1)); echo "$n" > "$STATE.new"; mv "$STATE.new" "$STATE"; sleep 0.04; done`
 
 func TestModesResume(t *testing.T) {
+	t.Parallel()
 	for mode, c := range map[runner.Mode]struct {
 		state         string
 		save, restore []string
@@ -216,6 +222,7 @@ func TestModesResume(t *testing.T) {
 		runner.ModeNone: {state: `"$TENURE_CHECKPOINT_DIR/n"`},
 	} {
 		t.Run(string(mode), func(t *testing.T) {
+			t.Parallel()
 			r := newRig(t)
 			r.job.Command[2] = "STATE=" + c.state + "\n" + counter
 			r.job.Checkpoint.Mode, r.job.Checkpoint.Save, r.job.Checkpoint.Restore = mode, c.save, c.restore
@@ -233,6 +240,7 @@ func TestModesResume(t *testing.T) {
 }
 
 func TestBadSnapshotSpendsNoFailure(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	// The first state that is restored never loads.
 	r.job.Env["BAD"] = filepath.Join(t.TempDir(), "bad")
@@ -244,6 +252,7 @@ func TestBadSnapshotSpendsNoFailure(t *testing.T) {
 }
 
 func TestProgramThatIgnoresRequestsStillFinishes(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.job.Command[2] = `sleep 0.5; echo done > "$TENURE_OUTPUT_DIR/out"`
 	require.Zero(t, r.run().Checkpoints)
