@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"strconv"
 
 	"github.com/tenure/tenure/spot/internal/record"
 )
@@ -16,8 +17,9 @@ type rows struct {
 }
 
 func (r rows) Rows(ctx context.Context, kind, scope, from string, limit int) (found []record.Row, err error) {
-	result, err := r.querier.QueryContext(ctx,
-		`SELECT id, body FROM `+r.table+` WHERE scope = $1 AND kind = $2 AND id >= $3 ORDER BY id LIMIT $4`, scope, kind, from, limit)
+	// SQLite compiles a statement a second time when its limit is a parameter.
+	query := `SELECT id, body FROM ` + r.table + ` WHERE scope = $1 AND kind = $2 AND id >= $3 ORDER BY id LIMIT ` + strconv.Itoa(limit)
+	result, err := r.querier.QueryContext(ctx, query, scope, kind, from)
 	if err != nil {
 		return nil, err
 	}
