@@ -73,53 +73,52 @@ func TestCancelJustAfterSubmissionLaunchesNothing(t *testing.T) {
 	})
 }
 
-// stubborn is a cloud that fails to terminate for the time being.
+// stubborn is a cloud that terminates an instance only if agree returns nil.
 type stubborn struct {
 	*sim
-	refuses *atomic.Bool
+	agree func(context.Context) error
 }
 
 func (c stubborn) Terminate(ctx context.Context, id string) error {
-	if c.refuses.Load() {
-		return errors.New("access denied")
+	if err := c.agree(ctx); err != nil {
+		return err
 	}
 	return c.sim.Terminate(ctx, id)
 }
 
 func TestCancelFailsWhileAnInstanceRuns(t *testing.T) {
 	simulate(t, func(s *sim) {
-		cloud := stubborn{s, new(atomic.Bool)}
+		var refuses atomic.Bool
+		cloud := stubborn{s, func(context.Context) error {
+			if refuses.Load() {
+				return errors.New("access denied")
+			}
+			return nil
+		}}
 		s.opts.Providers = []drivers.Provider{cloud}
 		s.abandon(s.job(1, time.Hour), 5*time.Minute)
-		cloud.refuses.Store(true)
+		refuses.Store(true)
 		r := s.open()
 		_, err := r.Cancel(s.Context(), "job")
 		require.ErrorContains(s, err, "access denied")
 
-		cloud.refuses.Store(false)
+		refuses.Store(false)
 		report, _ := r.Wait(s.Context(), "job")
 		require.Equal(s, runner.JobCancelled, report.State, "the order stands")
 	})
 }
 
-// silent is a cloud that leaves requests to terminate unanswered until answers is closed.
-type silent struct {
-	*sim
-	answers chan struct{}
-}
-
-func (c silent) Terminate(ctx context.Context, id string) error {
-	select {
-	case <-c.answers:
-		return c.sim.Terminate(ctx, id)
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
 func TestCancelGivesUpOnACloudThatDoesNotAnswer(t *testing.T) {
 	simulate(t, func(s *sim) {
-		cloud := silent{s, make(chan struct{})}
+		answers := make(chan struct{})
+		cloud := stubborn{s, func(ctx context.Context) error {
+			select {
+			case <-answers:
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}}
 		s.opts.Providers = []drivers.Provider{cloud}
 		s.abandon(s.job(1, time.Hour), 5*time.Minute)
 		patience, stop := context.WithTimeout(s.Context(), 10*time.Minute)
@@ -129,7 +128,7 @@ func TestCancelGivesUpOnACloudThatDoesNotAnswer(t *testing.T) {
 		require.ErrorContains(s, err, "instances may remain")
 		require.NoError(s, patience.Err())
 
-		close(cloud.answers)
+		close(answers)
 		report, _ := r.Wait(s.Context(), "job")
 		require.Equal(s, runner.JobCancelled, report.State, "the order stands")
 	})

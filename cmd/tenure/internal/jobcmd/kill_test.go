@@ -111,7 +111,7 @@ func TestKilledControllerAdoptsAndRepeatsNothing(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, 3, 40, quickCheckpoints+"limits: {parallel: 2}")
 	first := p.start("run", "job.yaml").await("started", 1)
-	require.NoError(t, first.Process.Signal(syscall.SIGSTOP)) // so that it cannot finish meanwhile
+	p.freeze(first) // so that it cannot finish meanwhile
 	second := p.start("run", "job.yaml")
 	require.Error(t, second.wait())
 	require.Contains(t, second.said.String(), "another controller")
