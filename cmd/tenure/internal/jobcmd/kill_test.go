@@ -163,8 +163,11 @@ func TestStandbyTakesOverAPostgresState(t *testing.T) {
 	args := []string{"run", "job.yaml", "--state", url, "--bucket", "bucket", "--lease", "2s", "--json"}
 	first := p.start(args...).await("checkpointed", 1)
 	standby := p.start(append(args, "--standby")...)
+	providers, err := filepath.Glob(filepath.Join(p.dir, "cache", "tenure", "*", "providers"))
+	require.NoError(t, err)
+	require.Len(t, providers, 1)
 	// A controller that only seems dead must find, when it wakes, that it has been replaced.
-	require.NoError(t, first.Process.Signal(syscall.SIGSTOP))
+	p.freezeOutsideProviderCalls(first, filepath.Dir(providers[0]))
 	standby.await("adopted", 1)
 	require.NoError(t, first.Process.Signal(syscall.SIGCONT))
 	require.Error(t, first.wait())

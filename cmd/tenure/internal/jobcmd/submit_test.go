@@ -61,8 +61,9 @@ func (c *process) backgroundController() int {
 	return pid
 }
 
-// billed is the cost of every instance that local:// has had, by its own books, at its default price.
+// billed is the cost of every instance that local:// has had, by its own books, at its default prices.
 func (p *project) billed(provider string) (cost float64) {
+	const spotPrice, onDemandPrice = 0.1, 0.3
 	dir := filepath.Join(p.dir, ".tenure", "providers")
 	cloud, err := drivers.Open(p.Context(), provider, drivers.OpenOptions{Dir: dir})
 	require.NoError(p, err)
@@ -71,7 +72,11 @@ func (p *project) billed(provider string) (cost float64) {
 	for _, entry := range ended {
 		in, err := cloud.Get(p.Context(), entry.Name())
 		require.NoError(p, err)
-		cost += 0.1 * in.EndedAt.Sub(in.LaunchedAt).Hours()
+		price := spotPrice
+		if in.OnDemand {
+			price = onDemandPrice
+		}
+		cost += price * in.EndedAt.Sub(in.LaunchedAt).Hours()
 	}
 	return cost
 }
@@ -87,6 +92,9 @@ func TestSubmittedJobsFinishOnARealTrace(t *testing.T) {
 	p, names := newProject(t, 0, 0, ""), []string{"a", "b", "c"}
 	p.addJob("doomed", 1, 100_000, settings)
 	controller := p.do("submit", "doomed.yaml", "--provider", provider, "--max-parallel", "5").backgroundController()
+	// The other jobs go on demand only on a machine so slow that restarts are dear. This one puts both prices in every bill.
+	p.addJob("steady", 1, 20, "on_demand: true\nwork: 2h\n")
+	p.do("submit", "steady.yaml", "--provider", provider)
 	for _, name := range names {
 		p.addJob(name, tasks, steps, settings)
 		p.do("submit", name+".yaml", "--provider", provider)
@@ -103,6 +111,7 @@ func TestSubmittedJobsFinishOnARealTrace(t *testing.T) {
 			jobtest.CheckChain(t, filepath.Join(p.dir, "output", name, strconv.Itoa(task)), task, steps)
 		}
 	}
+	p.do("wait", "steady", "-q")
 	require.Error(t, p.start("wait", "doomed").wait())
 	require.NoError(t, serve.Process.Signal(syscall.SIGTERM))
 	require.NoError(t, serve.wait())
@@ -163,24 +172,30 @@ func TestASubmittedJobOutlivesTheRunThatWasItsController(t *testing.T) {
 	p.checkNothingRuns()
 }
 
-// freeze stops a controller at a moment when it holds up nobody else: outside a
-// transaction of the state, and outside a call to local://, which stands in for a cloud.
+// freeze suspends a controller at a moment when it holds up nobody else: outside a
+// transaction of the SQLite state, and outside a call to local://, which stands in for a cloud.
 func (p *project) freeze(controller *process) {
-	cloud := flock.New(filepath.Join(p.dir, ".tenure", "providers", "local", "lock"))
-	require.NoError(p, cloud.Lock())
-	defer cloud.Close()
 	state, err := sql.Open("sqlite", filepath.Join(p.dir, ".tenure", "state.db")+"?_txlock=immediate&_pragma=busy_timeout(30000)")
 	require.NoError(p, err)
 	defer state.Close()
 	writing, err := state.BeginTx(p.Context(), nil)
 	require.NoError(p, err)
+	p.freezeOutsideProviderCalls(controller, filepath.Join(p.dir, ".tenure"))
+	require.NoError(p, writing.Rollback())
+}
+
+// freezeOutsideProviderCalls is enough for a PostgreSQL state, whose server ends an idle transaction.
+// localDir is where the state keeps its files on this machine.
+func (p *project) freezeOutsideProviderCalls(controller *process, localDir string) {
+	cloud := flock.New(filepath.Join(localDir, "providers", "local", "lock"))
+	require.NoError(p, cloud.Lock())
+	defer cloud.Close()
 
 	require.NoError(p, controller.Process.Signal(syscall.SIGSTOP))
 	var status syscall.WaitStatus
-	_, err = syscall.Wait4(controller.Process.Pid, &status, syscall.WUNTRACED, nil)
+	_, err := syscall.Wait4(controller.Process.Pid, &status, syscall.WUNTRACED, nil)
 	require.NoError(p, err)
 	require.True(p, status.Stopped())
-	require.NoError(p, writing.Rollback())
 }
 
 func TestCancelDoesWithoutAFrozenController(t *testing.T) {
