@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var update = flag.Bool("update", false, "rewrite api.txt")
+var update = flag.Bool("update", false, "rewrite api.txt and testdata/flags.tsv")
 
 // inventedName is what the compiler calls a result that the source leaves unnamed.
 var inventedName = regexp.MustCompile(`#rv\d+ `)
@@ -47,7 +47,7 @@ func TestAPIIsRecorded(t *testing.T) {
 	}
 	recorded, err := os.ReadFile(file)
 	require.NoError(t, err)
-	require.Equal(t, string(recorded), api.String(), "if this is meant, run: go test ./internal/release -run API -update")
+	require.Equal(t, string(recorded), api.String(), "if this is meant, run: go test ./internal/release -run Recorded -update")
 }
 
 // features lists a package's exported names, fields and methods.

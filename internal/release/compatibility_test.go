@@ -44,22 +44,7 @@ func TestReleasedCommandLinesStillWork(t *testing.T) {
 	t.Parallel()
 	released, current := firstrelease.Command(t), tenureCommand(t)
 
-	t.Run("flags", func(t *testing.T) {
-		now := helpTexts(t, current)
-		for command, help := range helpTexts(t, released) {
-			require.Contains(t, now, command)
-			flags := flagsOf(now[command])
-			for name, was := range flagsOf(help) {
-				is := flags[name]
-				// A list of things to report on may grow at its end.
-				items, isList := strings.CutSuffix(was.byDefault, "]")
-				if isList && strings.HasPrefix(is.byDefault, items+",") {
-					is.byDefault = was.byDefault
-				}
-				assert.Equal(t, was, is, "tenure %s %s", command, name)
-			}
-		}
-	})
+	t.Run("flags", func(t *testing.T) { checkFlagsRemain(t, flagsOf(t, released), flagsOf(t, current)) })
 
 	// The released manual holds job files, applications and requests as users wrote them.
 	scripts := map[string]string{"other commands": otherCommands}
@@ -90,18 +75,6 @@ tenure logs
 tenure cancel
 tenure gc --data
 `
-
-type flagSpec struct{ shorthand, takesValue, byDefault string }
-
-// flagsOf reads the flags that a help text lists.
-func flagsOf(help string) map[string]flagSpec {
-	line := regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)( )?\S*  .*?(?:\(default (.*)\))?$`)
-	flags := map[string]flagSpec{}
-	for _, match := range line.FindAllStringSubmatch(help, -1) {
-		flags[match[2]] = flagSpec{match[1], match[3], match[4]}
-	}
-	return flags
-}
 
 // reportedFields runs a script in which each command gets --json, and returns the paths and types of what they print.
 func reportedFields(t *testing.T, tenure, script string) map[string]bool {
