@@ -110,6 +110,7 @@ func (s *supervisor) runToEnd(ctx, wanted context.Context) error {
 				start = s.launch
 			}
 		case p.err == nil:
+			s.saver.skipLastSave(wanted)
 			return nil
 		case s.blamesCheckpoint(p) && s.fallBack(starting, p.err):
 			start = s.start

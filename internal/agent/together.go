@@ -21,6 +21,9 @@ import (
 // maxCuts bounds the tries for a moment at which no node is saving.
 const maxCuts = 8
 
+// lastMeeting is where nodes agree on what their programs saved as they exited.
+const lastMeeting = "last"
+
 func (s *saver) checkpointTogether(taking, uploading context.Context) (err error) {
 	s.meetings++
 	c := &capture{meeting: s.meeting(strconv.Itoa(s.meetings))}
@@ -129,7 +132,7 @@ func atRest(reports []report) bool {
 
 // keepLastSaveTogether is keepLastSave for nodes that all have to have saved.
 func (s *saver) keepLastSaveTogether(ctx context.Context) bool {
-	m := s.meeting("last")
+	m := s.meeting(lastMeeting)
 	defer m.leave(ctx)
 	saved := s.captureLastSave(ctx)
 	waiting, cancel := context.WithTimeout(ctx, s.patience())
@@ -142,6 +145,13 @@ func (s *saver) keepLastSaveTogether(ctx context.Context) bool {
 	s.pending.meeting, s.pending.sequence = m, nextSequence(reports)
 	s.uploadPending(ctx)
 	return saved
+}
+
+// skipLastSave keeps the other nodes, which a signal may yet end, from waiting for one whose program has finished.
+func (s *saver) skipLastSave(ctx context.Context) {
+	if s.savesTogether() {
+		s.meeting(lastMeeting).leave(ctx)
+	}
 }
 
 // commitInTurn runs write, the leader's after all others'. No node goes on
