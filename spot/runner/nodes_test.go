@@ -22,12 +22,16 @@ import (
 
 const lockSteps = 150
 
+// slowRestart makes a node that is done worth keeping, however long a busy machine takes over the others.
+const slowRestart = 30 * time.Minute
+
 func newGroupRig(t *testing.T, from, when string, how runner.Checkpoint) *rig {
 	if _, err := exec.LookPath("python3"); err != nil {
 		t.Skip("needs python3")
 	}
 	r := newRig(t)
 	how.From, how.MaxInterval, how.Cost = from, 40*time.Second, 2*time.Minute
+	how.Restart = slowRestart
 	r.job = runner.Job{
 		Name: "job", Nodes: 3, Command: []string{"python3", "lockstep.py", from, when}, Dir: "testdata", Files: []string{"lockstep.py"},
 		Env: map[string]string{"STEPS": strconv.Itoa(lockSteps), "ALARM": filepath.Join(r.state, "alarm")}, Work: 5 * time.Minute, Checkpoint: how,
@@ -122,6 +126,23 @@ func TestAGroupThatEndsOnEverySignalStillFinishes(t *testing.T) {
 	require.FileExists(t, filepath.Join(r.output, "0/0"))
 }
 
+func TestNodesThatLeaveAtASignalAreKeptWhileTheLeaderSaves(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	// The other node never sees the signal, so its exit looks like a result. The leader's save outlasts a restart.
+	const script = `
+[ -e "$TENURE_CHECKPOINT_DIR/saved" ] && exit
+[ "$TENURE_NODE_RANK" = 0 ] && trap 'touch "$LEAVE"; sleep 3; touch "$TENURE_CHECKPOINT_DIR/saved"; exit' TERM
+until [ -e "$LEAVE" ]; do sleep 0.02; done`
+	r.job = runner.Job{
+		Name: "job", Nodes: 2, Work: time.Hour, Command: []string{"sh", "-c", script}, Env: map[string]string{"LEAVE": filepath.Join(r.state, "leave")},
+		Checkpoint: runner.Checkpoint{Mode: runner.ModeSignal, Signal: "TERM", MaxInterval: 20 * time.Second, Cost: 30 * time.Minute},
+	}
+	report := r.run()
+	require.Greater(t, report.TaskReports[0].Attempts, 1)
+	require.Len(t, report.Instances, 2)
+}
+
 func TestOneNodesFailureIsTheTasks(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
@@ -154,6 +175,7 @@ func TestGroupsWorkInAGraph(t *testing.T) {
 		},
 		{Name: "join", Needs: []string{"wide"}, Command: []string{"sh", "-c", `cat inputs/wide/*/* > "$TENURE_OUTPUT_DIR/all"`}},
 	}}
+	r.job.Checkpoint.Restart = slowRestart
 	report := r.run()
 	got, err := os.ReadFile(filepath.Join(r.output, "join/all"))
 	require.NoError(t, err)

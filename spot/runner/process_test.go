@@ -50,6 +50,13 @@ func newRig(tb testing.TB) *rig {
 		Checkpoint: runner.Checkpoint{Mode: runner.ModeRequest, MaxInterval: 10 * time.Second},
 	}
 	r.opts = runner.Options{Providers: []drivers.Provider{r}, Output: r.output, Poll: 10 * time.Millisecond}
+	tb.Cleanup(func() {
+		if tb.Failed() {
+			for _, e := range r.events {
+				tb.Log(e.Time.Format(time.TimeOnly), e)
+			}
+		}
+	})
 	return r
 }
 

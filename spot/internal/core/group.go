@@ -74,6 +74,16 @@ func (g *group) forming() bool {
 	return g.task.job.active() && (g.task.state == TaskReady || g.task.state == TaskRunning && g.broken())
 }
 
+// holdTime is how long a node that is done waits for the others, to serve the next task with them.
+// With a signal it may only have followed a leader that is saving, and be needed again after that.
+func (g *group) holdTime() time.Duration {
+	j := g.task.job
+	if g.task.spec().Orders.Checkpoint.Signal == "" {
+		return j.restartCost()
+	}
+	return j.restartCost() + j.windDown()
+}
+
 func (g *group) missing() int {
 	if !g.forming() || len(g.members) == 0 {
 		return 0
@@ -91,8 +101,7 @@ func (j *job) tendGroups() (missing int) {
 				return l.State == fleet.Noticed || !l.State.Launching() && !l.State.Live() || l.Risk != "" || l.retired || t.shuns(l)
 			})
 		case t.state == TaskRunning:
-			// A node that is done waits a little for the others, to serve the next task with them.
-			g.drop(func(l *lease) bool { return len(l.attempts) == 0 && j.now().Sub(g.round.lastEnd) > j.restartCost() })
+			g.drop(func(l *lease) bool { return len(l.attempts) == 0 && j.now().Sub(g.round.lastEnd) > g.holdTime() })
 			g.formingSince = j.now()
 		default:
 			g.disband()
