@@ -49,3 +49,34 @@ func TestALastSaveDoesNotWaitForANodeThatHasFinished(t *testing.T) {
 	require.True(t, r.awaitPhase("late", wire.PhaseStopped).Yielded)
 	require.Empty(t, r.saved("late"), "one node's part is no checkpoint")
 }
+
+func TestANodeThatIsAStepLateIsAwaitedNoLongerThanAnswersTake(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.control.Speed = 1
+	members := []wire.Member{{Attempt: "early/", Instance: r.prefix}, {Attempt: "late/", Instance: r.prefix}}
+	node := func(rank int, id, canAnswer string) wire.Attempt {
+		order := r.attempt(id, wire.ModeRequest, `until [ -e "$RIG/finish" ]; do
+			[ -e "$TENURE_CHECKPOINT_REQUEST" ] && { `+canAnswer+`; } && rm "$TENURE_CHECKPOINT_REQUEST"
+			sleep 0.02
+		done`)
+		order.Node = &wire.Node{Rank: rank, Members: members, SavesAll: true}
+		order.Checkpoint.Cost = time.Hour // a measured cost includes earlier waits, so waiting for that long would make it grow
+		return order
+	}
+	// Once they are out of step, the late one cannot answer until the early one has been let go and asked again.
+	early := node(0, "early", `[ ! -e "$RIG/out-of-step" ] || echo >>"$RIG/out-of-step"`)
+	late := node(1, "late", `[ ! -e "$RIG/out-of-step" ] || [ "$(wc -l <"$RIG/out-of-step")" -ge 2 ]`)
+	r.order(early, late)
+	r.run(Options{})
+	r.awaitPhase("early", wire.PhaseRunning)
+	r.awaitPhase("late", wire.PhaseRunning)
+	for n := 1; n <= 2; n++ {
+		early.CheckpointNow++
+		late.CheckpointNow++
+		r.order(early, late)
+		r.awaitCheckpoints("early", n)
+		require.Equal(t, n, r.awaitCheckpoints("late", n).Checkpoints)
+		r.touch("out-of-step")
+	}
+}

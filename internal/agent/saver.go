@@ -39,6 +39,8 @@ type saver struct {
 	writers          writers
 	signals          signals
 	meetings         int // with the other nodes, for a checkpoint
+	// longestAnswer is the most wall time that a group's program has taken over a request, or 0.
+	longestAnswer time.Duration
 }
 
 type signatures struct{ state, outputs uint64 }

@@ -61,13 +61,14 @@ func nextSequence(reports []report) int {
 // step late waits for the others, which are then asked again and let go.
 func (s *saver) pauseAtAllAnswers(ctx context.Context, c *capture) (resume func() error, err error) {
 	s.copyAhead(ctx)
-	o, _ := s.current()
 	resume = s.release
-	for limit := max(500*time.Millisecond, s.wallTime(o.Checkpoint.Cost)); ; limit *= 2 {
+	for limit := s.firstAnswerLimit(); ; limit *= 2 {
+		asked := time.Now()
 		asking, cancel := context.WithTimeout(ctx, limit)
 		err := s.request(asking)
 		cancel()
 		if err == nil {
+			s.longestAnswer = max(s.longestAnswer, time.Since(asked))
 			var unpause func() error
 			unpause, _, err = s.pause(c)
 			resume = func() error { return errors.Join(unpause(), s.release()) }
@@ -86,6 +87,13 @@ func (s *saver) pauseAtAllAnswers(ctx context.Context, c *capture) (resume func(
 			return resume, err
 		}
 	}
+}
+
+// firstAnswerLimit is the wall time after which a program that has not answered is taken to be a step late.
+// The checkpoint's cost is only a first guess at it: that includes such waits, so each would lengthen the next.
+func (s *saver) firstAnswerLimit() time.Duration {
+	o, _ := s.current()
+	return max(500*time.Millisecond, cmp.Or(2*s.longestAnswer, s.wallTime(o.Checkpoint.Cost)))
 }
 
 // pauseBetweenAllSaves has every program save, as its mode says, and pauses them while none is saving.
