@@ -168,6 +168,15 @@ func (p *program) pauseOnRemoval(dir string) (extended bool) {
 	return extended
 }
 
+// resumeUntilRemoval is resume and pauseOnRemoval in one step.
+func (p *program) resumeUntilRemoval(dir string) error {
+	if p.container != nil {
+		return p.resume()
+	}
+	_ = p.group.ResumeUntilRemoval(dir) // without the trap it runs on until pause is called
+	return nil
+}
+
 // notify reports whether the program could be sent the signal.
 func (p *program) notify(signal string) bool {
 	if p.container != nil {

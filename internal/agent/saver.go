@@ -162,13 +162,6 @@ func (s *saver) bringToRest(ctx context.Context, c *capture) (resume func() erro
 	return resume, err
 }
 
-// release lets a program go on that has been sent a request.
-func (s *saver) release() error {
-	s.program.group.Resume() // it may have answered at the last moment
-	_ = os.Remove(s.requestFile() + wire.HoldSuffix)
-	return nil
-}
-
 // copyAhead shortens the coming pause, unless the checkpoint is in a hurry.
 func (s *saver) copyAhead(ctx context.Context) {
 	if o, _ := s.current(); !o.urgent() {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/tenure/tenure/internal/retry"
@@ -46,45 +45,6 @@ func (s *saver) notify() bool {
 	}
 	s.signals.send()
 	return true
-}
-
-// request asks the program to save, and waits for as long as that takes.
-func (s *saver) request(ctx context.Context) error {
-	ignored := time.AfterFunc(s.patience(), func() { s.warn("the program has not answered a checkpoint request") })
-	defer ignored.Stop()
-	file := s.requestFile()
-	for range 2 {
-		s.program.pauseOnRemoval(filepath.Dir(file))
-		if err := s.askOnce(ctx, file); err != nil {
-			return err
-		}
-		// An answer from a process group that was too new to be paused may have been followed by output.
-		if o, _ := s.current(); o.urgent() || !s.program.pauseOnRemoval(filepath.Dir(file)) {
-			break
-		}
-		s.program.group.Resume()
-	}
-	return nil
-}
-
-func (s *saver) askOnce(ctx context.Context, file string) error {
-	for _, name := range []string{file + wire.HoldSuffix, file} {
-		if err := os.WriteFile(name, nil, 0o666); err != nil {
-			return err
-		}
-	}
-	began, signalled := time.Now(), s.how.Signal == ""
-	for exists(file) {
-		signalled = signalled || s.notify()
-		// Looking less often as time passes keeps the delay a small part of the wait.
-		if err := retry.Sleep(ctx, min(time.Millisecond+time.Since(began)/16, 250*time.Millisecond)); err != nil {
-			return err
-		}
-		if exists(file) {
-			s.program.pauseOnRemoval(filepath.Dir(file))
-		}
-	}
-	return nil
 }
 
 // signal returns once the program has begun to save, with the quiet that will show its end.

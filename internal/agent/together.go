@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"time"
@@ -61,31 +60,70 @@ func nextSequence(reports []report) int {
 // step late waits for the others, which are then asked again and let go.
 func (s *saver) pauseAtAllAnswers(ctx context.Context, c *capture) (resume func() error, err error) {
 	s.copyAhead(ctx)
-	resume = s.release
-	for limit := s.firstAnswerLimit(); ; limit *= 2 {
-		asked := time.Now()
-		asking, cancel := context.WithTimeout(ctx, limit)
-		err := s.request(asking)
+	signalled, err := s.placeRequest()
+	if err != nil {
+		return s.release, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	held := s.holdAtAnswer(ctx, c, signalled)
+	defer func() { // sets resume for every return below
 		cancel()
-		if err == nil {
-			s.longestAnswer = max(s.longestAnswer, time.Since(asked))
-			var unpause func() error
-			unpause, _, err = s.pause(c)
-			resume = func() error { return errors.Join(unpause(), s.release()) }
+		<-held.done
+		resume = func() error { return errors.Join(held.unpause(), s.release()) }
+	}()
+	for limit := s.firstAnswerLimit(); ; limit *= 2 {
+		answered := s.awaitHold(held, limit)
+		if answered && held.err != nil {
+			return nil, held.err
 		}
-		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
-			return resume, err
-		}
-		reports, err := c.meeting.barrier(ctx, report{Saved: err == nil})
+		reports, err := c.meeting.barrier(ctx, report{Saved: answered})
 		if err != nil || allSaved(reports) {
 			c.answer = true
-			return resume, err
+			return nil, err
 		}
-		err = errors.Join(os.WriteFile(s.requestFile(), nil, 0o666), resume())
-		resume = s.release
+		if !answered {
+			continue
+		}
+		// The request comes first, or a program with quick steps would pass the next one before it is asked.
+		signalled, err = s.placeRequest()
 		if err != nil {
-			return resume, err
+			return nil, err
 		}
+		if err := s.program.resumeUntilRemoval(s.requestFolder()); err != nil {
+			return nil, err
+		}
+		held = s.holdAtAnswer(ctx, c, signalled)
+	}
+}
+
+// A hold pauses the program as soon as it answers, even while its agent is at a barrier.
+type hold struct {
+	done chan struct{}
+	// These are valid once done is closed.
+	unpause func() error
+	err     error
+}
+
+func (s *saver) holdAtAnswer(ctx context.Context, c *capture, signalled bool) *hold {
+	h := &hold{done: make(chan struct{}), unpause: func() error { return nil }}
+	go func() {
+		defer close(h.done)
+		if h.err = s.awaitAnswer(ctx, signalled); h.err == nil {
+			h.unpause, _, h.err = s.pause(c)
+		}
+	}()
+	return h
+}
+
+// awaitHold reports whether the hold is done within the limit.
+func (s *saver) awaitHold(h *hold, limit time.Duration) bool {
+	began := time.Now()
+	select {
+	case <-h.done:
+		s.longestAnswer = max(s.longestAnswer, time.Since(began))
+		return true
+	case <-time.After(limit):
+		return false
 	}
 }
 

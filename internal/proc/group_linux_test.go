@@ -150,6 +150,22 @@ func TestRemovalStopsAnotherProcessGroupAtOnce(t *testing.T) {
 	})
 }
 
+func TestResumeUntilRemovalStopsAtTheVeryNextOne(t *testing.T) {
+	withAndWithoutCgroup(t, func(t *testing.T, s sandbox) {
+		group := s.start(`mkdir d; echo $$ >up; while :; do rm d/request 2>/dev/null && echo >>passed; done`)
+		s.awaitPID("up")
+		request := filepath.Join(s.dir, "d", "request")
+		for passed := range 10 {
+			group.Pause()
+			require.NoError(t, os.WriteFile(request, nil, 0o600))
+			require.NoError(t, group.ResumeUntilRemoval(filepath.Dir(request)))
+			s.eventually(func() bool { _, err := os.Stat(request); return err != nil })
+			time.Sleep(10 * time.Millisecond)
+			require.Len(t, s.read("passed"), passed)
+		}
+	})
+}
+
 func TestAReaperServesTheNextProgramAfresh(t *testing.T) {
 	withAndWithoutCgroup(t, func(t *testing.T, s sandbox) {
 		var first, next *Group

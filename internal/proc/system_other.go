@@ -23,3 +23,9 @@ func (removalTrap) close()      {}
 
 // PauseOnRemoval works only on Linux.
 func (g *Group) PauseOnRemoval(string) (bool, error) { return false, errors.ErrUnsupported }
+
+// ResumeUntilRemoval only resumes, outside Linux.
+func (g *Group) ResumeUntilRemoval(string) error {
+	g.Resume()
+	return errors.ErrUnsupported
+}

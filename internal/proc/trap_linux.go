@@ -39,6 +39,17 @@ func (g *Group) PauseOnRemoval(dir string) (extended bool, err error) {
 	return extended, nil
 }
 
+// ResumeUntilRemoval is Resume and PauseOnRemoval, with no moment between them at which a removal goes unnoticed.
+// The processes resume even if it fails.
+func (g *Group) ResumeUntilRemoval(dir string) error {
+	g.trap.reset()
+	_, err := g.PauseOnRemoval(dir)
+	// Only once, since a second SIGCONT could undo the trap's stop.
+	g.tree().Continue()
+	g.tree().Thaw()
+	return err
+}
+
 func (t *removalTrap) arm(dir string, group int) (err error) {
 	if len(t.groups) == len(t.fds) {
 		fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)

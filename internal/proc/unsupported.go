@@ -21,6 +21,7 @@ func (*Group) Expects(syscall.Signal) bool         { return false }
 func (*Group) Pause()                              {}
 func (*Group) PauseOnRemoval(string) (bool, error) { return false, ErrUnsupported }
 func (*Group) Resume()                             {}
+func (*Group) ResumeUntilRemoval(string) error     { return ErrUnsupported }
 func (*Group) Usage() Usage                        { return Usage{} }
 func (*Group) Close()                              {}
 func ParseSignal(string) (syscall.Signal, error)   { return 0, ErrUnsupported }

@@ -44,7 +44,9 @@ func (r *rig) runLockstep() runner.Report {
 	require.NoFileExists(r, r.job.Env["ALARM"])
 	require.Zero(r, report.TaskReports[0].Failures, report.TaskReports[0].Error)
 	total := 0
-	for step := range lockSteps {
+	steps, err := strconv.Atoi(r.job.Env["STEPS"])
+	require.NoError(r, err)
+	for step := range steps {
 		total = (3*total + (0+1+2)*step) % 1000003
 	}
 	want := strconv.Itoa(total)
@@ -86,6 +88,17 @@ func TestAGroupGoesOnFromOneCheckpoint(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAGroupWithQuickStepsIsCaughtAtOneOfThem(t *testing.T) {
+	t.Parallel()
+	r := newGroupRig(t, "all", "request", runner.Checkpoint{Mode: runner.ModeRequest})
+	r.job.Env["STEPS"], r.job.Env["PAUSE"] = "8000", "0.0002"
+	r.job.Checkpoint.Cost = time.Second
+	r.once(runner.EventCheckpointed, 2, r.revoke)
+	require.Equal(t, 1, r.runLockstep().Revocations)
+	starts := r.seen(runner.EventStarted)
+	require.Positive(t, starts[len(starts)-1].Work)
 }
 
 func TestAGroupFallsBackTogetherFromOneCorruptPart(t *testing.T) {

@@ -67,10 +67,13 @@ func (t Tree) Pause() {
 
 // Resume undoes Pause.
 func (t Tree) Resume() {
-	if !t.control("cgroup.freeze", "0") {
+	if !t.Thaw() {
 		t.Continue()
 	}
 }
+
+// Thaw undoes a Pause by the cgroup, and reports whether there is one. It sends no signal.
+func (t Tree) Thaw() bool { return t.control("cgroup.freeze", "0") }
 
 // Continue undoes SIGSTOP. Children go first, so that no shell sees its job stopped.
 func (t Tree) Continue() {

@@ -47,7 +47,7 @@ def save():
 step, total, owner = json.load(open(state_file)) if os.path.exists(state_file) else (0, 0, None)
 assert owner in (None, rank if who == "all" else 0), "another node's checkpoint"
 while step < steps:
-    time.sleep(0.03)
+    time.sleep(float(env.get("PAUSE", 0.03)))
     values = all_gather([step, rank * step, bool(signalled)])
     if any(value[0] != step for value in values):
         open(env["ALARM"], "w").write(str(values))
