@@ -44,6 +44,7 @@ func (t *attempt) path(folder string) string { return filepath.Join(t.dir, folde
 func (t *attempt) dirs() checkpoint.Dirs     { return dirsIn(t.dir) }
 func (t *attempt) workDir() string           { return t.path(workFolder) }
 func (t *attempt) requestFile() string       { return requestFileIn(t.dir) }
+func (t *attempt) requestFolder() string     { return filepath.Dir(t.requestFile()) }
 
 func (t *attempt) tree(folder string, to ...string) stage.Tree {
 	tree := stage.Tree{From: t.path(folder), To: filepath.Join(to...)}

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/tenure/tenure/internal/retry"
@@ -11,8 +10,6 @@ import (
 )
 
 // In mode request the agent creates a file, and the program answers by saving and removing it.
-
-func (s *saver) requestFolder() string { return filepath.Dir(s.requestFile()) }
 
 // request asks the program to save, and waits for as long as that takes.
 func (s *saver) request(ctx context.Context) error {

@@ -69,7 +69,7 @@ var errOtherMode = errors.New("a checkpoint holds a saved process, which only mo
 // unpack lays out the folders afresh, from a manifest unless key is empty.
 func (t *attempt) unpack(ctx context.Context, key string) (info checkpoint.Info, err error) {
 	dirs := t.dirs()
-	if err := emptyFolders(t.dir, t.workDir(), dirs.Checkpoint, dirs.Output, filepath.Dir(t.requestFile())); err != nil {
+	if err := emptyFolders(t.dir, t.workDir(), dirs.Checkpoint, dirs.Output, t.requestFolder()); err != nil {
 		return info, err
 	}
 	if t.borrowsCheckpoint() {

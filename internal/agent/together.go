@@ -65,21 +65,21 @@ func (s *saver) pauseAtAllAnswers(ctx context.Context, c *capture) (resume func(
 		return s.release, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	held := s.holdAtAnswer(ctx, c, signalled)
-	defer func() { // sets resume for every return below
-		cancel()
+	resume = func() error {
 		<-held.done
-		resume = func() error { return errors.Join(held.unpause(), s.release()) }
-	}()
+		return errors.Join(held.unpause(), s.release())
+	}
 	for limit := s.firstAnswerLimit(); ; limit *= 2 {
 		answered := s.awaitHold(held, limit)
 		if answered && held.err != nil {
-			return nil, held.err
+			return resume, held.err
 		}
 		reports, err := c.meeting.barrier(ctx, report{Saved: answered})
 		if err != nil || allSaved(reports) {
 			c.answer = true
-			return nil, err
+			return resume, err
 		}
 		if !answered {
 			continue
@@ -87,10 +87,10 @@ func (s *saver) pauseAtAllAnswers(ctx context.Context, c *capture) (resume func(
 		// The request comes first, or a program with quick steps would pass the next one before it is asked.
 		signalled, err = s.placeRequest()
 		if err != nil {
-			return nil, err
+			return resume, err
 		}
 		if err := s.program.resumeUntilRemoval(s.requestFolder()); err != nil {
-			return nil, err
+			return resume, err
 		}
 		held = s.holdAtAnswer(ctx, c, signalled)
 	}
