@@ -18,6 +18,9 @@ import (
 var (
 	binDir    string
 	buildOnce sync.Once
+
+	currentHelpTexts map[string]string
+	helpOnce         sync.Once
 )
 
 func TestMain(m *testing.M) {
@@ -37,6 +40,13 @@ func tenureCommand(t *testing.T) string {
 	path := filepath.Join(binDir, "tenure")
 	require.FileExists(t, path)
 	return path
+}
+
+// currentHelp is helpTexts of the checkout's command, read once since that starts it for every subcommand.
+func currentHelp(t *testing.T) map[string]string {
+	helpOnce.Do(func() { currentHelpTexts = helpTexts(t, tenureCommand(t)) })
+	require.NotEmpty(t, currentHelpTexts)
+	return currentHelpTexts
 }
 
 // helpTexts maps a command and all below it, such as "app up", to their help.

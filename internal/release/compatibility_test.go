@@ -44,7 +44,9 @@ func TestReleasedCommandLinesStillWork(t *testing.T) {
 	t.Parallel()
 	released, current := firstrelease.Command(t), tenureCommand(t)
 
-	t.Run("flags", func(t *testing.T) { checkFlagsRemain(t, flagsOf(t, released), flagsOf(t, current)) })
+	t.Run("flags", func(t *testing.T) {
+		checkFlagsRemain(t, flagsOf(t, helpTexts(t, released)), flagsOf(t, currentHelp(t)))
+	})
 
 	// The released manual holds job files, applications and requests as users wrote them.
 	scripts := map[string]string{"other commands": otherCommands}

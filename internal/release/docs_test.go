@@ -78,7 +78,7 @@ func TestDocumentedCommands(t *testing.T) {
 	})
 
 	t.Run("help", func(t *testing.T) {
-		for name, help := range helpTexts(t, tenure) {
+		for name, help := range currentHelp(t) {
 			require.Regexp(t, "Available Commands:|Examples:", help, "%s has no example", name)
 		}
 		require.Contains(t, run(t, bin, nil, tenure, "version"), "tenure ")

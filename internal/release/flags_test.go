@@ -30,7 +30,7 @@ type flagSpecs map[string]flagSpec
 // TestFlagsAreRecorded holds the flags of later releases without building them. -update only adds to the record.
 func TestFlagsAreRecorded(t *testing.T) {
 	t.Parallel()
-	current := flagsOf(t, tenureCommand(t))
+	current := flagsOf(t, currentHelp(t))
 	recorded, err := os.ReadFile(flagsFile)
 	require.NoError(t, err)
 	checkFlagsRemain(t, parseFlags(t, string(recorded)), current)
@@ -56,10 +56,10 @@ func checkFlagsRemain(t *testing.T, released, current flagSpecs) {
 }
 
 // flagsOf reads the flags that a tenure command's help texts list.
-func flagsOf(t *testing.T, tenure string) flagSpecs {
+func flagsOf(t *testing.T, helps map[string]string) flagSpecs {
 	line := regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)( \S+)?  .*?(?:\(default (.*)\))?$`)
 	flags := flagSpecs{}
-	for command, help := range helpTexts(t, tenure) {
+	for command, help := range helps {
 		for _, match := range line.FindAllStringSubmatch(help, -1) {
 			name := strings.TrimSpace("tenure "+command) + " " + match[2]
 			flags[name] = flagSpec{shorthand: match[1], takesValue: match[3] != "", byDefault: match[4]}
