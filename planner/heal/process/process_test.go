@@ -145,7 +145,9 @@ func TestStopWaitsForAProgramBehindAShell(t *testing.T) {
 // The stored process number now belongs to a stranger, as it may after a reboot.
 func TestFormat1AndAReusedProcessNumber(t *testing.T) {
 	program, dir := healtest.Program(t), t.TempDir()
-	stranger := exec.Command("sleep", "600")
+	stranger := exec.Command("cat")
+	input, err := stranger.StdinPipe()
+	require.NoError(t, err)
 	require.NoError(t, stranger.Start())
 	fixture, err := os.ReadFile("testdata/format1/process.json")
 	require.NoError(t, err)
@@ -163,8 +165,8 @@ func TestFormat1AndAReusedProcessNumber(t *testing.T) {
 	assert.Equal(t, "127.0.0.1:40123", seen.Address)
 	assert.Equal(t, heal.Addresses{"db": "127.0.0.1:5432"}, seen.Uses)
 	healtest.Do(t, c, "release", nil, "unavailable")
-	require.NoError(t, stranger.Process.Signal(os.Interrupt))
-	require.EqualError(t, stranger.Wait(), "signal: interrupt")
+	require.NoError(t, input.Close())
+	require.NoError(t, stranger.Wait(), "the stranger was signalled")
 }
 
 func TestAFailureQuotesTheLastOutputButNoSecret(t *testing.T) {
