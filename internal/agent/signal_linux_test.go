@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"strings"
 	"testing"
 	"time"
 
@@ -67,13 +66,15 @@ func TestProgramThatCarriesOnIsStartedOnce(t *testing.T) {
 func TestProgramThatExitsWithoutSavingStillFinishes(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	a := r.attempt("a", wire.ModeSignal, `trap 'exit 0' TERM; echo started >>"$TENURE_OUTPUT_DIR/out"
+	// It waits for the first signal, however late that comes.
+	a := r.attempt("a", wire.ModeSignal, `trap 'touch "$RIG/signalled"; exit 0' TERM; echo started >>"$TENURE_OUTPUT_DIR/out"
+		until [ -e "$RIG/signalled" ]; do sleep 0.02; done
 		for i in 1 2 3 4 5 6; do sleep 0.05; done; echo done >>"$TENURE_OUTPUT_DIR/out"`)
 	a.Checkpoint.Signal, a.Schedule.Every = "SIGTERM", time.Minute
 	r.order(a)
 	r.run(Options{})
 	require.Equal(t, "started\ndone\n", r.result("a", "out"))
-	require.True(t, strings.Contains(r.status().Attempts[0].Warning, "without saving"))
+	require.Contains(t, r.status().Attempts[0].Warning, "without saving")
 }
 
 func TestStopInModeSignal(t *testing.T) {

@@ -129,9 +129,15 @@ func TestAGroupFallsBackTogetherFromOneCorruptPart(t *testing.T) {
 func TestAGroupThatEndsOnEverySignalStillFinishes(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
+	// It waits for the first signal, however late that comes.
+	const script = `
+trap 'touch "$SIGNALLED"; exit 0' TERM
+until [ -e "$SIGNALLED" ]; do sleep 0.02; done
+for i in $(seq 20); do sleep 0.05; done
+touch "$TENURE_OUTPUT_DIR/$TENURE_NODE_RANK"`
 	r.job = runner.Job{
 		Name: "job", Nodes: 2, Work: time.Minute, Checkpoint: runner.Checkpoint{Mode: runner.ModeSignal, Signal: "TERM", MaxInterval: 20 * time.Second},
-		Command: []string{"sh", "-c", `trap 'exit 0' TERM; for i in $(seq 20); do sleep 0.05; done; touch "$TENURE_OUTPUT_DIR/$TENURE_NODE_RANK"`},
+		Command: []string{"sh", "-c", script}, Env: map[string]string{"SIGNALLED": filepath.Join(r.state, "signalled")},
 	}
 	report := r.run()
 	require.Greater(t, report.TaskReports[0].Attempts, 1)
