@@ -76,8 +76,9 @@ func TestProgramThatNeverSavesGetsAWarning(t *testing.T) {
 func TestBadRestoreFallsBack(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
+	// It keeps saving: a save from before the agent starts to count work shows no progress.
 	const script = `f=$TENURE_CHECKPOINT_DIR/n; n=$(cat "$f" 2>/dev/null || echo none); echo "from $n"
-		[ "$n" != torn ] || exit 1; sleep 0.05; echo new >"$f";` + waiter
+		[ "$n" != torn ] || exit 1; while :; do echo new >"$f"; sleep 0.3; done`
 	var torn []string
 	for i := range maxRejected {
 		torn = append(torn, r.uploadState(fmt.Sprint(i, "/"), "torn"))
