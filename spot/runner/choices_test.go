@@ -112,7 +112,7 @@ func TestAPlanCountsWhatADeadlineAdds(t *testing.T) {
 }
 
 func TestDeadlinesHoldWithSharingAndCopies(t *testing.T) {
-	for seed := range uint64(8) {
+	for seed := range seeds(8) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			simulate(t, func(s *sim) {
 				s.randomOutages(seed, 10*time.Minute<<(seed%4), 5*time.Minute<<(seed%5))
@@ -133,7 +133,7 @@ func TestDeadlinesHoldWithSharingAndCopies(t *testing.T) {
 }
 
 func TestADeadlineHoldsForAProgramThatSeldomSaves(t *testing.T) {
-	for seed := range uint64(8) {
+	for seed := range seeds(8) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			simulate(t, func(s *sim) {
 				s.opts.Poll, s.agent.SavesEvery = 30*time.Second, 150*time.Minute

@@ -146,7 +146,7 @@ func TestMovesOnceWhenAnotherPoolBecomesCheaper(t *testing.T) {
 }
 
 func TestDeadlinesHoldUnderHostileMarkets(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range seeds(12) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			simulate(t, func(s *sim) {
 				random := rand.New(rand.NewPCG(seed, 1))

@@ -48,6 +48,15 @@ type simInstance struct {
 	kill context.CancelFunc
 }
 
+// seeds is how many of n random markets to try. Under the race detector, which runs
+// the short tests, each takes ten times as long and starts the same goroutines.
+func seeds(n uint64) uint64 {
+	if testing.Short() {
+		return 2
+	}
+	return n
+}
+
 func simulate(t *testing.T, test func(*sim)) {
 	t.Parallel()
 	state := t.TempDir()
