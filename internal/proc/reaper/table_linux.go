@@ -27,7 +27,8 @@ type process struct {
 
 func processDir(pid int) string { return "/proc/" + strconv.Itoa(pid) }
 
-func (p process) ended() bool { return p.state == 'Z' && p.threads <= 1 }
+// ended holds for a zombie without other threads, and for one that its parent is collecting.
+func (p process) ended() bool { return p.state == 'Z' && p.threads <= 1 || p.state == 'X' }
 
 func readProcess(dir string) (process, bool) {
 	stat, err := os.ReadFile(dir + "/stat")
