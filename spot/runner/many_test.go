@@ -16,6 +16,8 @@ import (
 
 // bag is a job whose tasks take the time that their command names.
 func (s *sim) bag(name string, tasks int, work time.Duration) runner.Job {
+	s.mu.Lock() // a controller may be launching
+	defer s.mu.Unlock()
 	s.agent.Restart = 0
 	s.agent.Work = func(a wire.Attempt) time.Duration {
 		work, _ := time.ParseDuration(a.Command[0])

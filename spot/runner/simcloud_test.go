@@ -79,6 +79,8 @@ func takes(work time.Duration) func(wire.Attempt) time.Duration {
 func (s *sim) zone(zone string) spot.Market { return spot.Market{Provider: s.name, Zone: zone} }
 
 func (s *sim) job(tasks int, work time.Duration) runner.Job {
+	s.mu.Lock() // a controller may be launching
+	defer s.mu.Unlock()
 	s.agent.Work = takes(work)
 	return runner.Job{
 		Name: "job", Command: []string{"work"}, Tasks: tasks, Work: work,
