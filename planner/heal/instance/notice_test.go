@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"syscall"
 	"testing"
 	"time"
 
@@ -17,24 +16,19 @@ import (
 
 	"github.com/tenure/tenure/drivers"
 	"github.com/tenure/tenure/drivers/local"
+	"github.com/tenure/tenure/internal/jobtest"
 	"github.com/tenure/tenure/internal/link"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/planner/heal/instance"
 	"github.com/tenure/tenure/planner/heal/internal/healtest"
 )
 
-// freezeAgent returns once every thread of an instance's agent has stopped. Until
-// then, though the signal is sent, one of them may still write a heartbeat.
 func (r *rig) freezeAgent(in drivers.Instance) {
 	text, err := os.ReadFile(filepath.Join(r.dir, "local", "instances", in.ID, "pid"))
 	require.NoError(r.t, err)
 	pid, err := strconv.Atoi(string(text))
 	require.NoError(r.t, err)
-	require.NoError(r.t, syscall.Kill(pid, syscall.SIGSTOP))
-	var status syscall.WaitStatus
-	_, err = syscall.Wait4(pid, &status, syscall.WUNTRACED, nil)
-	require.NoError(r.t, err)
-	require.True(r.t, status.Stopped())
+	jobtest.Freeze(r.t, pid)
 }
 
 // warn adds a notice to the heartbeat of the one running instance, whose agent it freezes so that the heartbeat stays.

@@ -191,11 +191,7 @@ func (p *project) freezeOutsideProviderCalls(controller *process, localDir strin
 	require.NoError(p, cloud.Lock())
 	defer cloud.Close()
 
-	require.NoError(p, controller.Process.Signal(syscall.SIGSTOP))
-	var status syscall.WaitStatus
-	_, err := syscall.Wait4(controller.Process.Pid, &status, syscall.WUNTRACED, nil)
-	require.NoError(p, err)
-	require.True(p, status.Stopped())
+	jobtest.Freeze(p, controller.Process.Pid)
 }
 
 func TestCancelDoesWithoutAFrozenController(t *testing.T) {
