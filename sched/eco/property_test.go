@@ -14,6 +14,14 @@ import (
 	"github.com/tenure/tenure/sched/eco/replay"
 )
 
+// seeds is how many random cases to try: a quarter with -short, as under the race detector.
+func seeds(all uint64) uint64 {
+	if testing.Short() {
+		return all / 4
+	}
+	return all
+}
+
 func randomNeeds(random *rand.Rand) eco.Resources {
 	return eco.Resources{MilliCPU: 250 * (1 + random.Int64N(24)), Memory: random.Int64N(40), Disk: random.Int64N(30), Bandwidth: random.Int64N(30)}
 }
@@ -54,7 +62,7 @@ func (s *scan) hasRoom(needs eco.Resources) bool {
 
 func TestIndexFindsRoomWheneverAScanDoes(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(40) {
+	for seed := range seeds(40) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		hosts := randomFleet(random, 1+random.IntN(500))
 		var placer eco.Sector = must(eco.NewPool(hosts, eco.Options{}))
@@ -137,7 +145,7 @@ func randomConstraints(random *rand.Rand) *eco.Constraints {
 // host is over any capacity at its frequency or a VM is below its floor or against its constraints.
 func TestNoCapacityOrFloorIsEverBroken(t *testing.T) {
 	methods, migrations := map[eco.Method]int{}, 0
-	for seed := range uint64(24) {
+	for seed := range seeds(24) {
 		random := rand.New(rand.NewPCG(seed, 2))
 		hosts := randomFleet(random, 1+random.IntN(30))
 		var requests []replay.Request

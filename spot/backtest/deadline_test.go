@@ -30,8 +30,11 @@ func hostile(zone string, random *rand.Rand, t spot.Task) spot.History {
 func TestNoDeadlineIsMissedOnHostileTraces(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	minutes := func(choices ...time.Duration) time.Duration { return choices[random.IntN(len(choices))] * time.Minute }
-	usedSpot := 0
-	for range 120 {
+	cases, usedSpot := 120, 0
+	if testing.Short() {
+		cases = 24
+	}
+	for range cases {
 		task := spot.Task{Work: minutes(5, 90, 600), Checkpoint: minutes(0, 1, 10, 45), Restart: minutes(0, 3, 12, 60), Notice: minutes(0, 0, 2, 30), MaxInterval: minutes(0, 0, 20)}
 		opts := backtest.Options{
 			Task: task, Deadline: task.Work + task.Restart + minutes(0, 1, 20, 75, 200, 600), Failover: true,
@@ -47,7 +50,7 @@ func TestNoDeadlineIsMissedOnHostileTraces(t *testing.T) {
 			usedSpot++
 		}
 	}
-	require.Greater(t, usedSpot, 30, "the traces must bite")
+	require.Greater(t, usedSpot, cases/4, "the traces must bite")
 }
 
 type alwaysSpot struct{}
