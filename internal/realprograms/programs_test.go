@@ -37,7 +37,9 @@ func TestProgramsFinishThroughRevocations(t *testing.T) {
 		name, command string
 		how           runner.Checkpoint
 	}{
-		{"scikit-learn-snapshot", train, runner.Checkpoint{Mode: runner.ModeSnapshot}},
+		{"scikit-learn-snapshot", train + " periodic", runner.Checkpoint{Mode: runner.ModeSnapshot}},
+		// On a fast machine periodic saves would leave no quiet to end a signalled one,
+		// and the agent's shortest wait for that quiet outlasts these instances.
 		{"scikit-learn-signal", train, runner.Checkpoint{Mode: runner.ModeSignal, Signal: "SIGUSR1"}},
 		{"scikit-learn-exit", train + " exit", runner.Checkpoint{Mode: runner.ModeSignal, Signal: "SIGTERM"}},
 		{"lammps", lammps, runner.Checkpoint{Mode: runner.ModeSnapshot, Paths: []string{"restart_*"}}},
@@ -64,7 +66,8 @@ func TestProgramsFinishThroughRevocations(t *testing.T) {
 // runDisturbed makes the instances' mean life, an hour on the market's clock, go so many times into the undisturbed run.
 func runDisturbed(t *testing.T, job runner.Job, undisturbed time.Duration, lives int) (result string, revocations int) {
 	job.Work = time.Duration(lives) * time.Hour
-	provider := fmt.Sprintf("local://?mtbf=1h&notice=0s&seed=%d&speed=%d", *seed, job.Work/undisturbed)
+	// At the usual price, a job whose checkpoints are slow would finish on demand, undisturbed.
+	provider := fmt.Sprintf("local://?mtbf=1h&notice=0s&on_demand=1000&seed=%d&speed=%d", *seed, job.Work/undisturbed)
 	output, began := t.TempDir(), time.Now()
 	r, err := runner.New(t.Context(), t.TempDir(), runner.Options{ProviderURLs: []string{provider}, Output: output, OnEvent: func(e runner.Event) {
 		if e.Kind == runner.EventWarning {

@@ -1,4 +1,4 @@
-"""Trains a classifier as one would under Slurm. Usage: train.py STATE RESULT [exit]"""
+"""Trains a classifier as one would under Slurm. Usage: train.py STATE RESULT [periodic|exit]"""
 import os
 import pickle
 import signal
@@ -20,7 +20,7 @@ if os.path.exists(state):
 while epoch < 300:
     model.partial_fit(images / 16, labels, classes=range(10))
     epoch += 1
-    if asked or epoch % 5 == 0:
+    if asked or ("periodic" in sys.argv and epoch % 5 == 0):
         with open(state, "wb") as file:
             pickle.dump((epoch, model), file)
         if asked and "exit" in sys.argv:
