@@ -1,6 +1,8 @@
 package agent
 
 import (
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -61,6 +63,32 @@ func TestProgramThatCarriesOnIsStartedOnce(t *testing.T) {
 	r.touch("finish")
 	require.Equal(t, "done\n", r.result("a", "out"))
 	require.Equal(t, "from 0\n", r.log("a"))
+}
+
+// From the first signal on it saves at every step, so the quiet that ends a save never comes.
+func TestProgramThatAlsoSavesByItselfIsCheckpointed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	a := r.attempt("a", wire.ModeSignal, `echo started; trap 'saving=1' USR1
+		until [ -e "$RIG/finish" ]; do
+			n=$((n + 1)); sleep 0.01
+			if [ -n "$saving" ]; then echo $n >"$RIG/n"; mv "$RIG/n" "$TENURE_CHECKPOINT_DIR"; fi
+		done
+		echo done >"$TENURE_OUTPUT_DIR/out"`)
+	a.Checkpoint.Signal, a.CheckpointNow = "SIGUSR1", 1
+	r.order(a)
+	r.run(Options{})
+	for saved := 0; a.CheckpointNow <= 2; a.CheckpointNow++ {
+		r.order(a)
+		r.awaitCheckpoints("a", a.CheckpointNow)
+		n, err := strconv.Atoi(strings.TrimSpace(r.file(checkpoint.ManifestKey("a/", a.CheckpointNow), "checkpoint/n")))
+		require.NoError(t, err)
+		require.Greater(t, n, saved)
+		saved = n
+	}
+	r.touch("finish")
+	require.Equal(t, "done\n", r.result("a", "out"))
+	require.Equal(t, "started\n", r.log("a"))
 }
 
 func TestProgramThatExitsWithoutSavingStillFinishes(t *testing.T) {
