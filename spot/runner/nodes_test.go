@@ -4,6 +4,8 @@ package runner_test
 
 import (
 	"context"
+	"crypto/sha256"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,11 +27,40 @@ const lockSteps = 150
 // slowRestart makes a node that is done worth keeping, however long a busy machine takes over the others.
 const slowRestart = 30 * time.Minute
 
+// An addressed provider gives its instances a loopback address of their own.
+// On a shared one, the leaders of parallel tests would now and then draw the same port.
+type addressed struct {
+	*rig
+	address netip.Addr
+}
+
+func (a addressed) Launch(ctx context.Context, spec drivers.LaunchSpec) (drivers.Instance, error) {
+	instance, err := a.rig.Launch(ctx, spec)
+	instance.Addresses = []string{a.address.String()}
+	return instance, err
+}
+
+func (a addressed) Get(ctx context.Context, id string) (drivers.Instance, error) {
+	instance, err := a.rig.Get(ctx, id)
+	instance.Addresses = []string{a.address.String()}
+	return instance, err
+}
+
+func (a addressed) List(ctx context.Context, tags map[string]string) ([]drivers.Instance, error) {
+	instances, err := a.rig.List(ctx, tags)
+	for i := range instances {
+		instances[i].Addresses = []string{a.address.String()}
+	}
+	return instances, err
+}
+
 func newGroupRig(t *testing.T, from, when string, how runner.Checkpoint) *rig {
 	if _, err := exec.LookPath("python3"); err != nil {
 		t.Skip("needs python3")
 	}
 	r := newRig(t)
+	hash := sha256.Sum256([]byte(r.state))
+	r.opts.Providers = []drivers.Provider{addressed{r, netip.AddrFrom4([4]byte{127, hash[0], hash[1], 2})}}
 	how.From, how.MaxInterval, how.Cost = from, 40*time.Second, 2*time.Minute
 	how.Restart = slowRestart
 	r.job = runner.Job{
@@ -104,14 +135,17 @@ func TestAGroupWithQuickStepsIsCaughtAtOneOfThem(t *testing.T) {
 func TestAGroupFallsBackTogetherFromOneCorruptPart(t *testing.T) {
 	t.Parallel()
 	r := newGroupRig(t, "all", "request", runner.Checkpoint{Mode: runner.ModeRequest})
-	r.once(runner.EventCheckpointed, 2, r.revoke)
-	var launches atomic.Int64
+	var revoked atomic.Bool
+	r.once(runner.EventCheckpointed, 2, func(e runner.Event) {
+		revoked.Store(true)
+		r.revoke(e)
+	})
 	r.launch = func(ctx context.Context, spec drivers.LaunchSpec) (drivers.Instance, error) {
-		if launches.Add(1) == 4 {
-			attempts, _ := filepath.Glob(filepath.Join(r.state, "bucket/jobs/*/attempts/*"))
-			for _, attempt := range attempts[:2] { // at least one is not the leader's
-				manifests, _ := filepath.Glob(filepath.Join(attempt, "manifests/*.json"))
-				for _, manifest := range manifests[1:] {
+		if revoked.Swap(false) {
+			folders, _ := filepath.Glob(filepath.Join(r.state, "bucket/jobs/*/attempts/*/manifests"))
+			for _, folder := range folders[:min(len(folders), 2)] { // at least one is not the leader's
+				manifests, _ := filepath.Glob(filepath.Join(folder, "*.json"))
+				for _, manifest := range manifests[min(len(manifests), 1):] {
 					_ = os.Truncate(manifest, 40) // the warning below shows that it worked
 				}
 			}
