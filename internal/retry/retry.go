@@ -70,7 +70,18 @@ func Pause(first, longest time.Duration, n int) time.Duration {
 func Sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():
-	case <-time.After(d):
+	case <-After(d):
 	}
 	return ctx.Err()
+}
+
+// After is time.After, but starts no timer for a wait that is already over.
+// In a synctest bubble such a timer can crash the race detector of Go 1.26.
+func After(d time.Duration) <-chan time.Time {
+	if d > 0 {
+		return time.After(d)
+	}
+	due := make(chan time.Time, 1)
+	due <- time.Now()
+	return due
 }

@@ -11,6 +11,7 @@ import (
 
 	"gocloud.dev/blob"
 
+	"github.com/tenure/tenure/internal/retry"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/spot/checkpoint"
 )
@@ -73,7 +74,7 @@ func Run(ctx context.Context, bucket *blob.Bucket, prefix string, opts Options) 
 			return
 		case <-a.Notice:
 			a.Notice, a.status.Notice, a.changed = nil, true, true
-		case <-time.After(sleep):
+		case <-retry.After(sleep):
 		}
 	}
 }

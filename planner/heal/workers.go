@@ -168,7 +168,7 @@ func (p *workerPool) dispatch(o orders) {
 func (p *workerPool) await(wake time.Time, nudge <-chan struct{}) ([]report, error) {
 	var alarm <-chan time.Time
 	if !wake.IsZero() {
-		alarm = time.After(time.Until(wake))
+		alarm = retry.After(time.Until(wake))
 	}
 	var reports []report
 	select {

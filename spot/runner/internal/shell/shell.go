@@ -148,8 +148,7 @@ func (c *Controller) start(ctx context.Context) error {
 }
 
 func (c *Controller) loop(ctx context.Context) error {
-	timer := time.NewTimer(0)
-	defer timer.Stop()
+	alarm := retry.After(0)
 	for {
 		var inputs []core.Input
 		var loaded *load
@@ -163,7 +162,7 @@ func (c *Controller) loop(ctx context.Context) error {
 			loaded = &l
 		case <-c.nudges:
 			c.inboxReadAt = time.Time{}
-		case <-timer.C:
+		case <-alarm:
 		case <-c.Lock.Lost():
 			return store.ErrLocked
 		case <-ctx.Done():
@@ -187,7 +186,7 @@ func (c *Controller) loop(ctx context.Context) error {
 		if !c.wake.IsZero() && c.wake.Before(next) {
 			next = c.wake
 		}
-		timer.Reset(time.Until(next))
+		alarm = retry.After(time.Until(next))
 	}
 }
 
